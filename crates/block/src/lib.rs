@@ -1,0 +1,18 @@
+//! The vocabulary of the store: blocks, their addresses, logs, and the traits of a store that holds them.
+
+mod block;
+mod buffer;
+mod error;
+mod ids;
+mod log;
+mod memory;
+pub mod record;
+mod store;
+
+pub use block::{Block, CodecId, Content, Domain, Kind};
+pub use buffer::{ALIGN, Buffer};
+pub use error::{Error, Result};
+pub use ids::{Address, DiskId, DomainId, Epoch, Fingerprint, Generation, OwnerId, RunId, Serial};
+pub use log::{Log, LogStore, RecordNumber, Recovered};
+pub use memory::MemoryStore;
+pub use store::{BlockStore, BlockWriter, Flow};

@@ -1,0 +1,1 @@
+//! Byte streams to trees of blocks and back.

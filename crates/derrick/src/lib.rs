@@ -1,0 +1,1 @@
+//! Placement of components on disks, and the code that follows from it.

@@ -1,0 +1,1 @@
+//! One disk: its fragments, logs and index.

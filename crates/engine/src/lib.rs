@@ -1,0 +1,1 @@
+//! The erasure-coded, deduplicating block store.

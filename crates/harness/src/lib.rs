@@ -1,0 +1,1 @@
+//! Real store processes and a light S3 client, for tests and benchmarks.

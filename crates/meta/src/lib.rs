@@ -1,0 +1,1 @@
+//! An ordered, linearizable map on a block store: the OML and the OMT.

@@ -1,0 +1,1 @@
+//! The admin command line, and the admin API it speaks.

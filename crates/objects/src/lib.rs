@@ -1,0 +1,1 @@
+//! Accounts, buckets, objects and uploads.
