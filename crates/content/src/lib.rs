@@ -1,1 +1,56 @@
 //! Byte streams to trees of blocks and back.
+//!
+//! Each transfer asks the memory budget for room to work ahead. One that gets none goes on in small steps
+//! and never waits for it, so slow clients that hold the budget cannot stop others.
+
+mod md5;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod writer;
+
+use std::sync::Arc;
+
+use onefold_block::{BlockStore, Content, Domain, Flow, Result};
+use onefold_env::Env;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub use tree::Root;
+pub use writer::{ContentWriter, Written};
+
+#[derive(Clone)]
+pub struct Contents(Arc<Shared>);
+
+struct Shared {
+    blocks: Arc<dyn BlockStore>,
+    env: Env,
+    lanes: Arc<md5::Lanes>,
+    budget: Arc<Semaphore>,
+}
+
+impl Contents {
+    /// `memory_bytes` bounds what all transfers together hold beyond their smallest step.
+    pub fn new(blocks: Arc<dyn BlockStore>, env: Env, memory_bytes: usize) -> Self {
+        let lanes = md5::Lanes::new(env.cpu.clone());
+        Self(Arc::new(Shared { blocks, env, lanes, budget: Arc::new(Semaphore::new(memory_bytes)) }))
+    }
+
+    /// Joins trees, given with their lengths, by writing pointers only.
+    pub async fn concat(&self, domain: &Domain, parts: Vec<(Content, u64)>) -> Result<Content> {
+        let mut tree = tree::Builder::new(self.block_writer(Flow::Shared), domain.clone());
+        for (content, len) in parts {
+            tree.push_content(content, len).await?;
+        }
+        tree.finish(Root::Carried).await
+    }
+
+    fn block_writer(&self, flow: Flow) -> Arc<dyn onefold_block::BlockWriter> {
+        self.0.blocks.writer(self.0.blocks.epoch(), flow).into()
+    }
+
+    /// Room for a transfer of `len` bytes that would hold `most` at a time.
+    fn try_reserve(&self, len: u64, most: usize) -> Option<OwnedSemaphorePermit> {
+        self.0.budget.clone().try_acquire_many_owned(len.min(most as u64) as u32).ok()
+    }
+}

@@ -13,6 +13,14 @@ pub enum Pool {
 }
 
 impl Pool {
+    /// How many busy jobs make progress at once.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Cores | Self::Blocking(_) => rayon::current_num_threads(),
+            Self::Tasks => 1,
+        }
+    }
+
     pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
         match self {
             Self::Cores => rayon::spawn_fifo(job),

@@ -20,6 +20,7 @@ pub struct Plain {
     domain: DomainId,
     kind: Kind,
     children: Vec<Address>,
+    may_shrink: bool,
     pub fingerprint: Fingerprint,
     pub bytes: Bytes,
 }
@@ -27,13 +28,19 @@ pub struct Plain {
 impl Plain {
     pub fn new(domain: &Domain, kind: Kind, children: Vec<Address>, bytes: Bytes) -> Self {
         let fingerprint = domain.fingerprint(kind, &children, &bytes);
-        Self { domain: domain.id, kind, children, fingerprint, bytes }
+        Self { domain: domain.id, kind, children, may_shrink: !looks_random(&bytes), fingerprint, bytes }
+    }
+
+    /// If not, packing it costs nothing.
+    pub fn may_shrink(&self) -> bool {
+        self.may_shrink
     }
 
     /// Compresses the block if that saves enough to pay for unpacking it on every read.
     pub fn pack(self) -> Block {
         let len = self.bytes.len();
-        let packed = (!looks_random(&self.bytes))
+        let packed = self
+            .may_shrink
             .then(|| PACKER.with_borrow_mut(|packer| packer.compress(&self.bytes)).ok())
             .flatten()
             .filter(|packed| packed.len() < len - len / 32);
