@@ -1,0 +1,170 @@
+//! One opening of the log, as callers see it.
+//!
+//! A session ends at its first failed append, before the locks of that append are released, and serves nothing
+//! afterwards. A transaction commits only through the session that it read from. So nobody acts on a view
+//! that lacks a record whose fate was unknown.
+
+use std::sync::Arc;
+
+use onefold_block::{Error, Log, Result};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+
+use super::rounds::Rounds;
+use crate::Snapshot;
+use crate::change::Change;
+use crate::locks::Guard;
+
+/// With a batch's other transactions, this stays under the 16 MiB of a record.
+const TRANSACTION_LIMIT: usize = 12 << 20;
+
+pub type Reply = oneshot::Sender<Result<()>>;
+
+pub enum Request {
+    Commit(Commit),
+    Merge(Reply),
+    /// The session has ended.
+    End,
+}
+
+pub struct Commit {
+    pub changes: Vec<Arc<Change>>,
+    pub weight: usize,
+    /// The room that it took, which the merge of its changes gives back.
+    pub room: usize,
+    pub guard: Guard,
+    pub reply: Reply,
+}
+
+pub struct Session {
+    /// The committed state, or why the session ended.
+    view: Mutex<Result<Snapshot>>,
+    rounds: Rounds,
+    /// Commits are bounded by `room`, which they take first.
+    requests: mpsc::UnboundedSender<Request>,
+    /// The bytes that the log may still grow by.
+    room: Semaphore,
+    /// No transaction asks for more room than starts a merge, or it could wait for one that never starts.
+    most_room: u32,
+    /// Why merges keep failing, while they do.
+    stall: Mutex<Option<Error>>,
+    stalled: Notify,
+}
+
+impl Session {
+    pub fn new(
+        log: Arc<dyn Log>,
+        view: Snapshot,
+        room: usize,
+        log_bytes: usize,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Request>) {
+        let (requests, inbox) = mpsc::unbounded_channel();
+        let session = Self {
+            view: Mutex::new(Ok(view)),
+            rounds: Rounds::new(log),
+            requests,
+            room: Semaphore::new(room),
+            most_room: log_bytes.min(TRANSACTION_LIMIT) as u32,
+            stall: Mutex::new(None),
+            stalled: Notify::new(),
+        };
+        (Arc::new(session), inbox)
+    }
+
+    pub fn view(&self) -> Result<Snapshot> {
+        self.view.lock().clone()
+    }
+
+    pub async fn confirm(&self) -> Result<()> {
+        match self.rounds.confirm().await {
+            Err(Error::Deposed) => Err(self.end(Error::Deposed)),
+            result => result,
+        }
+    }
+
+    pub async fn commit(&self, changes: Vec<Arc<Change>>, guard: Guard) -> Result<()> {
+        let weight = changes.iter().map(|change| change.weight()).sum();
+        if weight > TRANSACTION_LIMIT {
+            return Err(Error::Unavailable(format!(
+                "a transaction of {weight} bytes does not fit a log record"
+            )));
+        }
+        let room = self.take_room(weight).await?;
+        self.ask(|reply| Request::Commit(Commit { changes, weight, room, guard, reply })).await
+    }
+
+    pub async fn merge(&self) -> Result<()> {
+        self.ask(Request::Merge).await
+    }
+
+    pub fn publish(&self, view: Snapshot) {
+        // The old view may be the last to hold much memory, so it is dropped outside the lock.
+        let old = self.view.lock().as_mut().ok().map(|current| std::mem::replace(current, view));
+        drop(old);
+    }
+
+    pub fn give_room(&self, bytes: usize) {
+        self.room.add_permits(bytes);
+    }
+
+    /// While there is a `stall`, writers that find the log full get it as their error instead of waiting.
+    pub fn set_stall(&self, stall: Option<Error>) {
+        *self.stall.lock() = stall;
+        self.stalled.notify_waiters();
+    }
+
+    /// Ends the session, and returns the first reason given. Reopening the log deposes the old handle, and
+    /// that must not pass for a takeover.
+    pub fn end(&self, why: Error) -> Error {
+        let mut view = self.view.lock();
+        if let Err(first) = &*view {
+            return first.clone();
+        }
+        let last = std::mem::replace(&mut *view, Err(why.clone()));
+        drop(view);
+        drop(last);
+        self.room.close();
+        drop(self.requests.send(Request::End));
+        why
+    }
+
+    /// Changes what an ended session answers, when no other will follow it.
+    pub fn end_for_good(&self, why: Error) {
+        *self.view.lock() = Err(why);
+    }
+
+    async fn take_room(&self, weight: usize) -> Result<usize> {
+        let room = self.most_room.min(weight as u32);
+        let permit = tokio::select! {
+            biased;
+            permit = self.room.acquire_many(room) => permit.map_err(|_| self.why_ended())?,
+            stall = self.wait_for_stall() => self.room.try_acquire_many(room).map_err(|_| stall)?,
+        };
+        permit.forget();
+        Ok(room as usize)
+    }
+
+    async fn wait_for_stall(&self) -> Error {
+        loop {
+            let stalled = self.stalled.notified();
+            if let Some(error) = self.stall.lock().clone() {
+                return error;
+            }
+            stalled.await;
+        }
+    }
+
+    async fn ask(&self, request: impl FnOnce(Reply) -> Request) -> Result<()> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(request(reply)).map_err(|_| self.why_ended())?;
+        answer.await.unwrap_or_else(|_| Err(self.why_ended()))
+    }
+
+    fn why_ended(&self) -> Error {
+        self.view().err().unwrap_or_else(closed)
+    }
+}
+
+pub fn closed() -> Error {
+    Error::Unavailable("the metadata map is closed".into())
+}
