@@ -1,1 +1,25 @@
-//! Tests that drive real processes.
+//! Black-box tests of a real `onefold serve` process. AWS's documented behaviour is the specification.
+
+#![allow(clippy::unwrap_used)]
+
+mod fixture;
+
+mod addressing;
+mod buckets;
+mod checksums;
+mod conditions;
+mod copies;
+mod dedup;
+mod deletes;
+mod hostile_text;
+mod limits;
+mod listings;
+mod multipart;
+mod multipart_checksums;
+mod multipart_listings;
+mod objects;
+mod payloads;
+mod ranges;
+mod signatures;
+mod slow_clients;
+mod unbuilt;

@@ -10,7 +10,7 @@ use sha2::Sha256;
 
 use super::digest::hex;
 use super::request::escape;
-use super::{Auth, Request, payload, sha256_hex};
+use super::{Auth, Payload, Request, payload, sha256_hex};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
@@ -143,6 +143,10 @@ fn add_headers(request: &mut Request, host: &str, scope: &Scope) {
     }
     if request.payload.is_chunked() {
         request.default_header("x-amz-decoded-content-length", request.body_len());
+    }
+    // Clients that sign their chunks often leave this out; those that do not always send it.
+    if matches!(request.payload, Payload::UnsignedChunksWithTrailer(_)) {
+        request.default_header("content-encoding", "aws-chunked");
     }
     if let Some(checksum) = request.payload.trailer() {
         request.default_header("x-amz-trailer", checksum.header());

@@ -49,12 +49,7 @@ impl Wire {
 
     /// `None` if the connection closes before a whole answer.
     pub async fn try_response(&mut self) -> Option<Response> {
-        let mut response = loop {
-            match self.take_head() {
-                Some(response) => break response,
-                None => self.receive().await?,
-            }
-        };
+        let mut response = self.try_head().await?;
         let length = response.try_header("content-length").map_or(0, |text| text.parse().expect("a length"));
         while self.received.len() < length {
             self.receive().await?;
@@ -63,10 +58,24 @@ impl Wire {
         Some(response)
     }
 
+    /// The next answer's head. Its body is left unread.
+    pub async fn response_head(&mut self) -> Response {
+        self.try_head().await.expect("an answer before the connection closed")
+    }
+
     /// Reads until the server closes, and counts the bytes that no answer has taken.
     pub async fn closed(mut self) -> usize {
         while self.receive().await.is_some() {}
         self.received.len()
+    }
+
+    async fn try_head(&mut self) -> Option<Response> {
+        loop {
+            match self.take_head() {
+                Some(response) => return Some(response),
+                None => self.receive().await?,
+            }
+        }
     }
 
     async fn receive(&mut self) -> Option<()> {

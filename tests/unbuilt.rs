@@ -1,0 +1,115 @@
+//! What the store cannot do, it says so: nothing is accepted and then ignored.
+
+use onefold_harness::{Request, content_md5};
+
+use crate::fixture::{Bucket, with_document};
+
+const TAGS: &str = "<Tagging><TagSet><Tag><Key>a</Key><Value>b</Value></Tag></TagSet></Tagging>";
+
+#[tokio::test]
+async fn unbuilt_operations_are_not_implemented() {
+    let bucket = Bucket::with_old().await;
+    let rule = "<Rule><Filter/><Status>Enabled</Status><Expiration><Days>1</Days></Expiration></Rule>";
+    let cors = "<CORSRule><AllowedMethod>GET</AllowedMethod><AllowedOrigin>*</AllowedOrigin></CORSRule>";
+    let retention = "<Mode>COMPLIANCE</Mode><RetainUntilDate>2099-01-01T00:00:00Z</RetainUntilDate>";
+    for (key, resource, document) in [
+        ("", "versioning", "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"),
+        ("", "lifecycle", &format!("<LifecycleConfiguration>{rule}</LifecycleConfiguration>")),
+        ("", "cors", &format!("<CORSConfiguration>{cors}</CORSConfiguration>")),
+        ("", "policy", r#"{"Version":"2012-10-17","Statement":[]}"#),
+        ("", "tagging", TAGS),
+        ("old", "tagging", TAGS),
+        ("old", "retention", &format!("<Retention>{retention}</Retention>")),
+        ("old", "legal-hold", "<LegalHold><Status>ON</Status></LegalHold>"),
+    ] {
+        bucket
+            .send(with_document(Request::put(key).query(resource, ""), document))
+            .await
+            .fails(501, "NotImplemented");
+    }
+    for request in [
+        Request::put("old").query("acl", "").header("x-amz-acl", "public-read"),
+        Request::delete("old").query("tagging", ""),
+        Request::get("old").query("torrent", ""),
+        Request::get("").query("website", ""),
+    ] {
+        bucket.send(request).await.fails(501, "NotImplemented");
+    }
+    bucket.assert_old_stands().await;
+}
+
+#[tokio::test]
+async fn unbuilt_headers_are_not_implemented_on_any_write() {
+    let bucket = Bucket::with_old().await;
+    bucket.put("source", "new").await;
+    let key_md5 = content_md5(&[0; 32]);
+    let cases: [&[(&str, &str)]; 9] = [
+        &[("x-amz-server-side-encryption", "AES256")],
+        &[
+            ("x-amz-server-side-encryption-customer-algorithm", "AES256"),
+            ("x-amz-server-side-encryption-customer-key", "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="),
+            ("x-amz-server-side-encryption-customer-key-md5", &key_md5),
+        ],
+        &[
+            ("x-amz-object-lock-mode", "COMPLIANCE"),
+            ("x-amz-object-lock-retain-until-date", "2099-01-01T00:00:00Z"),
+        ],
+        &[("x-amz-object-lock-legal-hold", "ON")],
+        &[("x-amz-tagging", "a=b")],
+        &[("x-amz-acl", "public-read")],
+        &[("x-amz-grant-read", "id=someone")],
+        &[("x-amz-storage-class", "GLACIER")],
+        &[("x-amz-website-redirect-location", "/elsewhere")],
+    ];
+    for headers in cases {
+        let copy = Request::put("old").copy_of(&bucket.path("source"));
+        for request in [Request::put("old").body("new"), Request::post("old").query("uploads", ""), copy] {
+            let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+            assert_eq!(bucket.send(request).await.code().as_deref(), Some("NotImplemented"), "{headers:?}");
+        }
+    }
+    bucket.assert_old_stands().await;
+}
+
+#[tokio::test]
+async fn an_append_is_not_taken_for_an_overwrite() {
+    let bucket = Bucket::with_old().await;
+    let request = Request::put("old").header("x-amz-write-offset-bytes", 14).body("more");
+    bucket.send(request).await.fails(501, "NotImplemented");
+    bucket.assert_old_stands().await;
+}
+
+#[tokio::test]
+async fn a_bucket_is_not_made_without_the_lock_or_acl_asked_for() {
+    let bucket = Bucket::new().await;
+    bucket.send(Request::delete("")).await.has_status(204);
+    for (name, value) in [("x-amz-bucket-object-lock-enabled", "true"), ("x-amz-acl", "public-read")] {
+        bucket.send(Request::put("").header(name, value)).await.fails(501, "NotImplemented");
+        bucket.send(Request::head("")).await.has_status(404);
+    }
+}
+
+#[tokio::test]
+async fn a_version_id_never_means_the_current_object() {
+    let bucket = Bucket::with_old().await;
+    let copy = Request::put("copy").header("x-amz-copy-source", bucket.path("old?versionId=other"));
+    for request in [
+        Request::get("old").query("versionId", "other"),
+        Request::delete("old").query("versionId", "other"),
+        copy,
+    ] {
+        bucket.send(request).await.fails_with_one_of(&[(501, "NotImplemented"), (400, "InvalidArgument")]);
+    }
+    let batch = "<Delete><Object><Key>old</Key><VersionId>other</VersionId></Object></Delete>";
+    bucket.send(with_document(Request::post("").query("delete", ""), batch)).await;
+    bucket.assert_old_stands().await;
+}
+
+#[tokio::test]
+async fn headers_that_ask_for_the_defaults_are_accepted() {
+    let bucket = Bucket::new().await;
+    let request =
+        Request::put("key").header("x-amz-acl", "private").header("x-amz-storage-class", "STANDARD");
+    bucket.send(request.header("x-amz-user-agent", "a browser SDK").body("data")).await.ok();
+    bucket.assert_holds("key", "data").await;
+}
