@@ -1,1 +1,89 @@
-fn main() {}
+//! Onefold and MinIO side by side: the same requests, default settings, one server at a time.
+//!
+//! `cargo bench --bench peers -- --help` lists the options. Progress goes to stderr and the table to stdout.
+
+mod bodies;
+mod load;
+mod minio;
+mod report;
+mod server;
+mod trial;
+mod workloads;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use report::Report;
+use server::{Kind, Server};
+use trial::Trial;
+use workloads::GROUPS;
+
+// It reuses hyper's large read buffers, where the system's allocator may return them to the kernel each time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(about = "Measures Onefold and MinIO side by side")]
+pub struct Options {
+    /// How many times to measure each row; the table gives medians
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Measure only rows whose name contains this, in any case; may be repeated
+    #[arg(long, value_name = "SUBSTRING")]
+    only: Vec<String>,
+    /// Measure only this server
+    #[arg(long)]
+    server: Option<Kind>,
+    /// Where the servers' disks go; it needs 25 GB free
+    #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
+    dir: PathBuf,
+    /// The length of each measurement; the default spans a merge of Onefold's metadata
+    #[arg(long, default_value = "6s", value_parser = humantime::parse_duration)]
+    duration: Duration,
+    /// Use little data, to see that the benchmark works; the figures then mean nothing
+    #[arg(long)]
+    smoke: bool,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Options {
+    fn selects(&self, row: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|part| row.to_lowercase().contains(&part.to_lowercase()))
+    }
+}
+
+// One thread, since the client shares the machine with the server that it measures.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    // `cargo test --all-targets` runs benchmarks too, with no arguments.
+    if !options.bench && !options.smoke {
+        return Ok(());
+    }
+    let groups: Vec<_> =
+        GROUPS.iter().filter(|group| group.rows().any(|row| options.selects(&row.name))).collect();
+    ensure!(!groups.is_empty(), "no row's name contains any of {:?}", options.only);
+    std::fs::create_dir_all(&options.dir).with_context(|| format!("creating {}", options.dir.display()))?;
+    let dir = options.dir.canonicalize()?;
+    let kinds = options.server.map_or(vec![Kind::Onefold, Kind::Minio], |kind| vec![kind]);
+
+    let mut report = Report::default();
+    for round in 1..=options.rounds {
+        for group in &groups {
+            for &kind in &kinds {
+                let server = Server::start(kind, &dir).await?;
+                eprintln!("round {round}: {kind:?}, pid {:?}", server.pids());
+                let samples =
+                    Trial::run(&server, group, &options).await.with_context(|| format!("{kind:?}"))?;
+                report.add(kind, round, samples, server.usage().peak_memory);
+            }
+        }
+    }
+    print!("{}", report.table());
+    Ok(())
+}
