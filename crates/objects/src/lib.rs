@@ -1,1 +1,41 @@
-//! Accounts, buckets, objects and uploads.
+//! Accounts, buckets, objects and uploads, kept in one ordered map. It knows nothing of HTTP.
+//!
+//! [`Objects`] is the way in. It moves an object's data itself, and sends only a small update or query to
+//! the owner of the object's key.
+
+mod account;
+mod assemble;
+mod bucket;
+mod catalog;
+mod checksum;
+mod condition;
+mod data;
+mod error;
+mod etag;
+mod layout;
+mod listing;
+mod multipart;
+mod objects;
+mod owner;
+mod query;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+mod update;
+mod upload;
+mod version;
+
+pub use account::{Account, AccountId, KeyPair};
+pub use assemble::{ChosenPart, Completion};
+pub use bucket::{Bucket, BucketId, DefaultRetention, Versioning};
+pub use checksum::{Algorithm, Checksum, Digest, Hasher, Scheme, Scope};
+pub use condition::{Conditions, Tags};
+pub use data::{Data, DataWriter, Role};
+pub use error::{Error, Refusal, Result};
+pub use etag::ETag;
+pub use listing::{Listing, Page};
+pub use objects::{Objects, Usage};
+pub use query::Parts;
+pub use timestamp::Timestamp;
+pub use upload::{Part, PartNumber, Upload, UploadId};
+pub use version::{Attributes, Details, LockMode, Object, Retention, Segment, Summary, VersionId};

@@ -1,0 +1,52 @@
+//! Why an operation did not happen.
+
+use serde::{Deserialize, Serialize};
+
+use crate::PartNumber;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] onefold_block::Error),
+}
+
+/// The request does not fit what is stored. Nothing has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("another account has this access key")]
+    AccessKeyTaken,
+    #[error("the bucket does not exist")]
+    NoSuchBucket,
+    #[error("another account has a bucket of this name")]
+    BucketTaken,
+    #[error("the account already has this bucket")]
+    BucketExists,
+    #[error("the bucket is not empty")]
+    BucketNotEmpty,
+    #[error("the account has as many buckets as it may")]
+    TooManyBuckets,
+    #[error("the key does not exist")]
+    NoSuchKey,
+    #[error("a precondition does not hold")]
+    PreconditionFailed,
+    #[error("the upload does not exist; it may have been completed or aborted")]
+    NoSuchUpload,
+    #[error("the parts are not in ascending order")]
+    PartOrder,
+    #[error("part {0} was not uploaded, or has another ETag or checksum")]
+    WrongPart(PartNumber),
+    #[error("part {0} is under 5 MiB and is not the last")]
+    PartTooSmall(PartNumber),
+    #[error("the upload has a composite checksum, and part {0} is listed without its own")]
+    PartChecksumMissing(PartNumber),
+    #[error("the checksum's algorithm or type is not the one that the upload was created with")]
+    WrongScheme,
+    #[error("the checksum is not that of the parts")]
+    WrongChecksum,
+    #[error("the object size is not the sum of the parts")]
+    WrongSize,
+}

@@ -1,0 +1,95 @@
+//! Prefixes, delimiters, markers and limits: what turns a walk over keys into a page.
+//!
+//! A page holds keys and common prefixes that sort after the marker. The keys under a common prefix are
+//! passed over by one seek.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::UploadId;
+use crate::layout::{Space, end_of};
+
+/// An empty field asks for nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub prefix: Bytes,
+    pub delimiter: Bytes,
+    pub after: Bytes,
+    /// Of items and common prefixes together.
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<(Bytes, T)>,
+    pub prefixes: Vec<Bytes>,
+    /// If there is more, the last key or common prefix of this page: the next page's `after`.
+    pub next: Option<Bytes>,
+}
+
+pub(crate) enum Step {
+    Next,
+    Seek(Bytes),
+    Done,
+}
+
+pub(crate) struct Pager<T> {
+    space: Space,
+    listing: Listing,
+    pub page: Page<T>,
+}
+
+impl<T> Pager<T> {
+    pub fn new(space: Space, listing: Listing) -> Self {
+        Self { space, listing, page: Page { items: Vec::new(), prefixes: Vec::new(), next: None } }
+    }
+
+    /// The entries to walk, if any. With `upload`, the marker's key is resumed after that upload.
+    pub fn span(&self, upload: Option<UploadId>) -> Option<Range<Bytes>> {
+        let Listing { prefix, after, limit, .. } = &self.listing;
+        let mut start = Bytes::from(self.space.prefix(prefix));
+        let end = end_of(&start);
+        if !after.is_empty() {
+            start = start.max(match (self.common_prefix(after), upload) {
+                (Some(common), _) => end_of(&self.space.prefix(&common)),
+                (None, Some(upload)) => end_of(&self.space.family(after).upload(upload)),
+                (None, None) => end_of(self.space.family(after).prefix()),
+            });
+        }
+        (*limit > 0 && start < end).then_some(start..end)
+    }
+
+    /// Takes the next key of the walk, and says where to go on.
+    pub fn offer(&mut self, key: Bytes, item: T) -> Step {
+        if self.room() == 0 {
+            let Page { items, prefixes, next } = &mut self.page;
+            *next = items.last().map(|(key, _)| key).max(prefixes.last()).cloned();
+            return Step::Done;
+        }
+        match self.common_prefix(&key) {
+            Some(common) => {
+                let end = end_of(&self.space.prefix(&common));
+                self.page.prefixes.push(common);
+                Step::Seek(end)
+            }
+            None => {
+                self.page.items.push((key, item));
+                Step::Next
+            }
+        }
+    }
+
+    pub fn room(&self) -> usize {
+        self.listing.limit - self.page.items.len() - self.page.prefixes.len()
+    }
+
+    fn common_prefix(&self, key: &Bytes) -> Option<Bytes> {
+        let Listing { prefix, delimiter, .. } = &self.listing;
+        let first = delimiter.first()?;
+        let mut candidates = key.strip_prefix(&prefix[..])?.windows(delimiter.len());
+        let at = candidates.position(|candidate| candidate[0] == *first && candidate == delimiter)?;
+        Some(key.slice(..prefix.len() + at + delimiter.len()))
+    }
+}

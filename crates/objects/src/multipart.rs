@@ -1,0 +1,181 @@
+//! The operations on multipart uploads.
+//!
+//! An upload lives with its key, so that one log record completes it. To list uploads without reading
+//! objects, each bucket also has an index of them, which may have another owner. An upload is indexed
+//! before it is created and unindexed after it is gone, and a listing checks each entry against the upload
+//! itself. So the list is exact, and no update spans two owners.
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+
+use crate::layout::{Space, end_of};
+use crate::listing::{Pager, Step};
+use crate::query::{ListParts, ReadUploadIndex};
+use crate::update::Change;
+use crate::version::Draft;
+use crate::{
+    Attributes, Bucket, Completion, Data, Details, ETag, Error, Listing, Objects, Page, Part, PartNumber,
+    Parts, Refusal, Result, Scheme, Summary, Timestamp, Upload, UploadId,
+};
+
+/// How many entries of the index are checked at once.
+const INDEX_BATCH: usize = 64;
+
+/// Combining a part's CRC costs about as much as hashing this many bytes.
+const WORK_PER_PART: usize = 32 << 10;
+
+impl Objects {
+    pub async fn create_upload(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        attributes: Attributes,
+        scheme: Option<Scheme>,
+    ) -> Result<UploadId> {
+        let created = Timestamp::now(&self.env);
+        let id = UploadId::new(created, &self.env.random);
+        let upload = Upload {
+            id,
+            owner: bucket.owner,
+            created,
+            scheme,
+            attributes,
+            retention: None,
+            legal_hold: false,
+        };
+        self.change(bucket, key.clone(), Change::Index(id)).await?;
+        self.change(bucket, key, Change::CreateUpload(upload)).await?;
+        Ok(id)
+    }
+
+    pub async fn upload(&self, bucket: &Bucket, key: Bytes, id: UploadId) -> Result<Upload> {
+        Ok(self.list_parts(bucket, key, id, None, 0).await?.upload)
+    }
+
+    /// Replaces any earlier part of this number.
+    pub async fn put_part(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        upload: UploadId,
+        number: PartNumber,
+        data: Data,
+    ) -> Result<Part> {
+        let modified = Timestamp::now(&self.env);
+        let part =
+            Part { number, modified, size: data.size, etag: ETag::whole(data.md5), digest: data.digest };
+        self.change(bucket, key, Change::PutPart { upload, part, content: data.content }).await?;
+        Ok(part)
+    }
+
+    pub async fn list_parts(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        upload: UploadId,
+        after: Option<PartNumber>,
+        limit: usize,
+    ) -> Result<Parts> {
+        self.owner.ask(bucket.id, ListParts { key, upload, after, limit }).await
+    }
+
+    /// Succeeds again if repeated, for as long as the key holds the object that it made.
+    pub async fn complete_upload(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        id: UploadId,
+        completion: Completion,
+    ) -> Result<Summary> {
+        let etag = completion.etag();
+        let summary = match self.complete_once(bucket, key.clone(), id, etag, completion).await {
+            Err(gone @ Error::Refused(Refusal::NoSuchUpload)) => match self.get(bucket, key.clone()).await {
+                Ok(made) if made.details.upload == Some(id) && made.summary.etag == etag => made.summary,
+                Err(error @ Error::Store(_)) => return Err(error),
+                _ => return Err(gone),
+            },
+            outcome => outcome?,
+        };
+        self.unindex(bucket, key, id).await;
+        Ok(summary)
+    }
+
+    async fn complete_once(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        upload: UploadId,
+        etag: ETag,
+        completion: Completion,
+    ) -> Result<Summary> {
+        let stored = self.list_parts(bucket, key.clone(), upload, None, PartNumber::MAX.into()).await?;
+        let work = stored.parts.len() * WORK_PER_PART;
+        let assemble = move || completion.assemble(&stored).map(|made| (made, completion, stored.upload));
+        let (
+            assembly,
+            Completion { parts, conditions, .. },
+            Upload { attributes, retention, legal_hold, .. },
+        ) = self.env.cpu.run_sized(work, assemble).await?;
+
+        let domain = self.domain(bucket).await?;
+        let content = self.contents.concat(&domain, assembly.pieces).await?;
+        let segments = assembly.segments;
+        let details =
+            Details { domain: domain.id, attributes, retention, legal_hold, upload: Some(upload), segments };
+        let draft = Draft { size: assembly.size, etag, checksum: assembly.checksum, details, content };
+        self.make_version(bucket, key, Change::Complete { upload, parts, draft, conditions }).await
+    }
+
+    pub async fn abort_upload(&self, bucket: &Bucket, key: Bytes, id: UploadId) -> Result<()> {
+        self.change(bucket, key.clone(), Change::Abort(id)).await?;
+        self.unindex(bucket, key, id).await;
+        Ok(())
+    }
+
+    async fn unindex(&self, bucket: &Bucket, key: Bytes, id: UploadId) {
+        if let Err(error) = self.change(bucket, key, Change::Unindex(id)).await {
+            tracing::debug!(%error, upload = %id, "a finished upload stays in the index, where listings skip it");
+        }
+    }
+
+    /// By key, then by age. With `after_upload`, the listing resumes among the uploads of its marker's key.
+    pub async fn list_uploads(
+        &self,
+        bucket: &Bucket,
+        listing: Listing,
+        after_upload: Option<UploadId>,
+    ) -> Result<Page<Upload>> {
+        let index = Space::upload_index(bucket.id);
+        let mut pager = Pager::new(index, listing);
+        let Some(mut span) = pager.span(after_upload) else { return Ok(pager.page) };
+        while span.start < span.end {
+            let limit = INDEX_BATCH.min(pager.room() + 1);
+            let query = ReadUploadIndex { from: span.start.clone(), to: span.end.clone(), limit };
+            let entries = self.owner.ask(bucket.id, query).await?;
+            if entries.is_empty() {
+                break;
+            }
+            let checks = entries.iter().map(|(key, id)| self.upload_if_any(bucket, key.clone(), *id));
+            let uploads = try_join_all(checks).await?;
+            for ((key, id), upload) in entries.into_iter().zip(uploads) {
+                let entry = index.family(&key).upload(id);
+                if entry < span.start {
+                    continue;
+                }
+                span.start = match upload.map_or(Step::Next, |upload| pager.offer(key, upload)) {
+                    Step::Next => end_of(&entry),
+                    Step::Seek(to) => to,
+                    Step::Done => return Ok(pager.page),
+                };
+            }
+        }
+        Ok(pager.page)
+    }
+
+    async fn upload_if_any(&self, bucket: &Bucket, key: Bytes, id: UploadId) -> Result<Option<Upload>> {
+        match self.upload(bucket, key, id).await {
+            Err(Error::Refused(Refusal::NoSuchUpload)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}

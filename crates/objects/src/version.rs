@@ -1,0 +1,127 @@
+//! One version of an object as the map holds it: a [`Summary`], then [`Details`].
+//!
+//! A listing decodes only the summary, which has no field that allocates.
+
+use std::ops::Range;
+
+use onefold_block::record::Record;
+use onefold_block::{Content, DomainId};
+use onefold_meta::{Tally, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::{AccountId, Checksum, Digest, ETag, Result, Timestamp, UploadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum VersionId {
+    /// Written while versioning was not enabled.
+    Null,
+    /// The version's rank among those of its key.
+    Ranked(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: VersionId,
+    /// A marker has no bytes, and hides the versions before it.
+    pub delete_marker: bool,
+    pub owner: AccountId,
+    pub modified: Timestamp,
+    pub size: u64,
+    pub etag: ETag,
+    pub checksum: Option<Checksum>,
+}
+
+impl Record for Summary {
+    const NAME: &'static str = "a version's summary";
+    const VERSION: u8 = 1;
+}
+
+impl Summary {
+    pub(crate) fn of(value: &Value) -> Result<Self> {
+        Ok(Self::decode_prefix(&value.bytes)?.0)
+    }
+}
+
+/// Names and values that are stored with an object and handed back as they came.
+pub type Attributes = Vec<(String, String)>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    pub(crate) domain: DomainId,
+    pub attributes: Attributes,
+    pub retention: Option<Retention>,
+    pub legal_hold: bool,
+    /// The upload that became this version, so that completing it again succeeds.
+    pub(crate) upload: Option<UploadId>,
+    /// Empty for bytes that came in one piece.
+    pub segments: Vec<Segment>,
+}
+
+impl Record for Details {
+    const NAME: &'static str = "a version's details";
+    const VERSION: u8 = 1;
+}
+
+/// What an object remembers of one of its parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segment {
+    pub size: u64,
+    pub digest: Option<Digest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub mode: LockMode,
+    pub until: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LockMode {
+    Governance,
+    Compliance,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub summary: Summary,
+    pub details: Details,
+    pub(crate) content: Content,
+}
+
+impl Object {
+    /// The bytes and digest of the part at `index`, from zero. An object that came whole is its only part.
+    pub fn part(&self, index: usize) -> Option<(Range<u64>, Option<Digest>)> {
+        let segments = &self.details.segments;
+        if segments.is_empty() && index == 0 {
+            return Some((0..self.summary.size, self.summary.checksum.map(|checksum| checksum.digest)));
+        }
+        let segment = segments.get(index)?;
+        let start: u64 = segments[..index].iter().map(|segment| segment.size).sum();
+        Some((start..start + segment.size, segment.digest))
+    }
+
+    pub(crate) fn from_value(value: Value) -> Result<Self> {
+        let (summary, used) = Summary::decode_prefix(&value.bytes)?;
+        Ok(Self { summary, details: Details::decode(&value.bytes[used..])?, content: value.content })
+    }
+}
+
+/// An object before its key's owner has named and dated the version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Draft {
+    pub size: u64,
+    pub etag: ETag,
+    pub checksum: Option<Checksum>,
+    pub details: Details,
+    pub content: Content,
+}
+
+impl Draft {
+    pub fn into_version(self, id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
+        let Self { size, etag, checksum, details, content } = self;
+        let summary = Summary { id, delete_marker: false, owner, modified, size, etag, checksum };
+        let mut bytes = summary.encode();
+        details.encode_into(&mut bytes);
+        (summary, Value { bytes: bytes.into(), content, tally: Tally { objects: 1, bytes: size } })
+    }
+}
