@@ -1,1 +1,28 @@
 //! The S3 protocol and its authorization.
+//!
+//! A request passes through `server` (connections and timeouts), `head` (what it names), `signature` and
+//! `guard` (who sent it), `operation` (what it asks, and whether all of that is built) and one function of
+//! `ops`. `service` is that pipeline.
+
+mod attributes;
+mod call;
+mod checksum;
+mod conditions;
+mod error;
+mod guard;
+mod head;
+mod metrics;
+mod operation;
+mod ops;
+mod payload;
+mod percent;
+mod response;
+mod server;
+mod service;
+mod signature;
+mod unbuilt;
+mod xml;
+
+pub use metrics::Metrics;
+pub use server::{BodyError, Limits, RequestBody, serve_http};
+pub use service::{Config, serve};

@@ -1,0 +1,191 @@
+//! What must hold of a request before s3s is asked whether its signature is right.
+//!
+//! s3s would take anonymous requests, honour `x-amz-*` headers that the signature leaves out, accept a
+//! presigned URL of any lifetime, and buffer a POST form before authorizing it. None of those gets past here.
+
+use http::Method;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+
+use crate::error::{Error, Result, error};
+use crate::head::{Head, header_text};
+
+const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+const MAX_LIFETIME_SECONDS: u64 = 7 * 24 * 60 * 60;
+
+pub const CONTENT_SHA256: &str = "x-amz-content-sha256";
+
+const SIGNATURE_PARAMETERS: [&str; 6] = [
+    "X-Amz-Algorithm",
+    "X-Amz-Credential",
+    "X-Amz-Date",
+    "X-Amz-Expires",
+    "X-Amz-SignedHeaders",
+    "X-Amz-Signature",
+];
+
+pub fn is_signature_parameter(name: &str) -> bool {
+    SIGNATURE_PARAMETERS.contains(&name)
+}
+
+/// What a request says about its SigV4 signature, none of it proven yet.
+pub struct Claim<'a> {
+    pub access_key: &'a str,
+    /// `date/region/s3/aws4_request`
+    pub scope: &'a str,
+    pub region: &'a str,
+    pub time: &'a str,
+    pub signature: &'a str,
+    signed_headers: &'a str,
+}
+
+pub fn admit(head: &Head) -> Result<Claim<'_>> {
+    let form =
+        |value: &[u8]| value.get(..19).is_some_and(|kind| kind.eq_ignore_ascii_case(b"multipart/form-data"));
+    if head.method == Method::POST
+        && head.headers.get(CONTENT_TYPE).is_some_and(|value| form(value.as_bytes()))
+    {
+        return Err(error!(NotImplemented, "POST forms are not implemented."));
+    }
+    let authorization = head.header(AUTHORIZATION)?.filter(|value| !value.is_empty());
+    if head.parameter("Signature").is_some() || authorization.is_some_and(|value| value.starts_with("AWS ")) {
+        return Err(error!(NotImplemented, "Signature version 2 is not implemented. Use {ALGORITHM}."));
+    }
+    let claim = match (authorization, head.parameters.iter().any(|(name, _)| is_signature_parameter(name))) {
+        (Some(authorization), false) => Claim::from_header(head, authorization)?,
+        (None, true) => Claim::from_query(head)?,
+        (None, false) => return Err(error!(AccessDenied, "Anonymous requests are refused.")),
+        (Some(_), true) => return Err(error!(InvalidArgument, "Sign by header or by query, not by both.")),
+    };
+    claim.require_coverage(head)?;
+    Ok(claim)
+}
+
+impl<'a> Claim<'a> {
+    fn from_header(head: &'a Head, authorization: &'a str) -> Result<Self> {
+        let fields = authorization.strip_prefix(ALGORITHM).filter(|fields| fields.starts_with(' '));
+        let fields =
+            fields.ok_or_else(|| error!(InvalidArgument, "The only authorization type is {ALGORITHM}."))?;
+        let time = head.header("x-amz-date")?.filter(|time| is_time(time));
+        let time =
+            time.ok_or_else(|| error!(AccessDenied, "A signed request needs a valid x-amz-date header."))?;
+        // Ends are not trimmed, because s3s does not: it would take `x-amz-acl ` for a header that is absent.
+        let mut fields = fields.split(',').map(str::trim_start);
+        let mut field = |name: &str| fields.next()?.strip_prefix(name);
+        let mut parse =
+            || Self::new(field("Credential=")?, field("SignedHeaders=")?, field("Signature=")?, time);
+        parse().ok_or_else(|| error!(AuthorizationHeaderMalformed, "The authorization header is malformed."))
+    }
+
+    fn from_query(head: &'a Head) -> Result<Self> {
+        let malformed = || {
+            let names = SIGNATURE_PARAMETERS.join(", ");
+            error!(AuthorizationQueryParametersError, "A presigned URL needs valid {names}.")
+        };
+        let [Some(ALGORITHM), Some(credential), Some(time), Some(lifetime), Some(signed), Some(signature)] =
+            SIGNATURE_PARAMETERS.map(|name| head.parameter(name))
+        else {
+            return Err(malformed());
+        };
+        if lifetime.parse::<u64>().map_err(|_| malformed())? > MAX_LIFETIME_SECONDS {
+            return Err(error!(AuthorizationQueryParametersError, "X-Amz-Expires must be at most a week."));
+        }
+        Self::new(credential, signed, signature, time).filter(|_| is_time(time)).ok_or_else(malformed)
+    }
+
+    fn new(credential: &'a str, signed_headers: &'a str, signature: &'a str, time: &'a str) -> Option<Self> {
+        let (access_key, scope) = credential.split_once('/')?;
+        let (_date, region) = scope.strip_suffix("/s3/aws4_request")?.split_once('/')?;
+        (!region.contains('/')).then_some(Self { access_key, scope, region, time, signature, signed_headers })
+    }
+
+    fn require_coverage(&self, head: &Head) -> Result<()> {
+        let signed = |name: &str| self.signed_headers.split(';').any(|signed| signed == name);
+        let unsigned = |name: &str| -> Error { error!(AccessDenied, "The header {name} is not signed.") };
+        if !signed("host") {
+            return Err(unsigned("host"));
+        }
+        for (name, value) in &head.headers {
+            let name = name.as_str();
+            // The payload's hash is in the signature whether or not it is listed, and can only add a check.
+            if name.starts_with("x-amz-") && name != CONTENT_SHA256 {
+                if !signed(name) {
+                    return Err(unsigned(name));
+                }
+                // s3s leaves a value that is not UTF-8 out of the signature, even if its name is listed.
+                header_text(name, value)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `text` has the shape of `20130524T000000Z`.
+fn is_time(text: &str) -> bool {
+    text.len() == 16 && text.as_bytes()[8] == b'T' && text.ends_with('Z')
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderValue;
+
+    use super::*;
+    use crate::error::code_of;
+
+    fn presigned(lifetime: &str, signed: &str, headers: &[(&str, &str)]) -> Head {
+        let line = format!(
+            "PUT /bucket/key?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=KEY/20270101/r/s3/aws4_request\
+             &X-Amz-Date=20270101T000000Z&X-Amz-Expires={lifetime}&X-Amz-SignedHeaders={signed}&X-Amz-Signature=0"
+        );
+        Head::of(&line, headers).unwrap()
+    }
+
+    #[test]
+    fn a_presigned_put_cannot_be_turned_into_a_copy() {
+        let copy = [("x-amz-copy-source", "private/key")];
+        assert_eq!(code_of(admit(&presigned("60", "host", &copy))), "AccessDenied");
+        assert_eq!(code_of(admit(&presigned("60", "host;x-amz-copy-source", &copy))), "ok");
+        assert_eq!(code_of(admit(&presigned("60", "x-amz-copy-source", &copy))), "AccessDenied");
+    }
+
+    #[test]
+    fn a_header_that_s3s_would_leave_out_of_the_signature_is_refused() {
+        let mut head = presigned("60", "host;x-amz-meta-a", &[]);
+        head.headers.insert("x-amz-meta-a", HeaderValue::from_bytes(b"\xff").unwrap());
+        assert_eq!(code_of(admit(&head)), "InvalidArgument");
+    }
+
+    #[test]
+    fn a_padded_name_does_not_count_as_signed() {
+        for (signed, verdict) in [("host;x-amz-date", "ok"), ("host;x-amz-date ", "AccessDenied")] {
+            let credential = "Credential=KEY/20270101/r/s3/aws4_request";
+            let authorization = format!("{ALGORITHM} {credential}, SignedHeaders={signed}, Signature=0");
+            let headers = [("authorization", &authorization[..]), ("x-amz-date", "20270101T000000Z")];
+            assert_eq!(code_of(admit(&Head::of("GET /", &headers).unwrap())), verdict);
+        }
+    }
+
+    #[test]
+    fn a_presigned_url_lasts_at_most_a_week() {
+        assert_eq!(code_of(admit(&presigned("604800", "host", &[]))), "ok");
+        for lifetime in ["604801", "-1", ""] {
+            assert_eq!(
+                code_of(admit(&presigned(lifetime, "host", &[]))),
+                "AuthorizationQueryParametersError"
+            );
+        }
+    }
+
+    #[test]
+    fn only_one_sigv4_signature_is_admitted() {
+        let verdict = |line, headers: &[_]| code_of(admit(&Head::of(line, headers).unwrap()));
+        assert_eq!(verdict("GET /", &[]), "AccessDenied");
+        assert_eq!(verdict("GET /?Signature=x", &[]), "NotImplemented");
+        assert_eq!(verdict("GET /", &[("authorization", "AWS key:x")]), "NotImplemented");
+        assert_eq!(
+            verdict("POST /bucket", &[("content-type", "Multipart/Form-Data; boundary=x")]),
+            "NotImplemented"
+        );
+        let both = presigned("60", "host", &[("authorization", "AWS4-HMAC-SHA256 x")]);
+        assert_eq!(code_of(admit(&both)), "InvalidArgument");
+    }
+}

@@ -1,0 +1,102 @@
+//! Creating, deleting, listing and describing buckets.
+
+use http::StatusCode;
+use http::header::LOCATION;
+use onefold_objects::{Bucket, Error, Refusal, Versioning};
+use s3s::dto::CreateBucketConfiguration;
+
+use crate::call::Call;
+use crate::checksum::Declared;
+use crate::error::{Result, error};
+use crate::response::{Response, empty, header_value};
+use crate::xml::{self, Xml};
+
+/// Where AWS has a bucket that was created without a location.
+pub const DEFAULT_REGION: &str = "us-east-1";
+
+const MAX_PAGE: usize = 10_000;
+
+fn region(bucket: &Bucket) -> &str {
+    if bucket.region.is_empty() { DEFAULT_REGION } else { &bucket.region }
+}
+
+pub async fn create(mut call: Call<'_>) -> Result<Response> {
+    let document = call.document(&Declared::new(&call.head)?).await?;
+    let configuration: CreateBucketConfiguration =
+        if document.is_empty() { Default::default() } else { xml::parse(&document)? };
+    if configuration.bucket.is_some() || configuration.location.is_some() {
+        return Err(error!(NotImplemented, "Directory buckets are not implemented."));
+    }
+    let location = configuration.location_constraint.as_ref().map(|location| location.as_str());
+    let location = location.filter(|&location| location != DEFAULT_REGION).unwrap_or_default();
+    if location.len() > 64 || location.contains(|character: char| character.is_control()) {
+        return Err(error!(InvalidLocationConstraint, "A location is at most 64 bytes of printable text."));
+    }
+    match call.objects.create_bucket(call.account.id, &call.head.bucket, location).await {
+        // In that region alone, AWS lets an owner create a bucket again.
+        Err(Error::Refused(Refusal::BucketExists)) if call.in_default_region && location.is_empty() => {}
+        created => drop(created?),
+    }
+    let mut response = empty(StatusCode::OK);
+    response.headers_mut().insert(LOCATION, header_value(format_args!("/{}", call.head.bucket)));
+    Ok(response)
+}
+
+pub async fn delete(call: Call<'_>) -> Result<Response> {
+    call.objects.delete_bucket(&*call.bucket().await?).await?;
+    Ok(empty(StatusCode::NO_CONTENT))
+}
+
+pub async fn head(call: Call<'_>) -> Result<Response> {
+    let bucket = call.bucket().await?;
+    let mut response = empty(StatusCode::OK);
+    response.headers_mut().insert("x-amz-bucket-region", header_value(region(&bucket)));
+    Ok(response)
+}
+
+pub async fn location(call: Call<'_>) -> Result<Response> {
+    let bucket = call.bucket().await?;
+    Ok(Xml::document("LocationConstraint", |xml| xml.escape(bucket.region.as_bytes())))
+}
+
+pub async fn versioning(call: Call<'_>) -> Result<Response> {
+    let bucket = call.bucket().await?;
+    Ok(Xml::document("VersioningConfiguration", |xml| match bucket.versioning {
+        Versioning::Off => {}
+        Versioning::Enabled => xml.text("Status", "Enabled"),
+        Versioning::Suspended => xml.text("Status", "Suspended"),
+    }))
+}
+
+pub async fn list(call: Call<'_>) -> Result<Response> {
+    let limit = call.head.parsed_parameter("max-buckets")?.unwrap_or(MAX_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(error!(InvalidArgument, "max-buckets is from 1 to 10,000."));
+    }
+    let [prefix, after, in_region] =
+        ["prefix", "continuation-token", "bucket-region"].map(|name| call.head.parameter(name));
+    let mut buckets = call.objects.buckets(call.account.id).await?;
+    buckets.retain(|bucket| {
+        prefix.is_none_or(|prefix| bucket.name.starts_with(prefix))
+            && after.is_none_or(|after| *bucket.name > *after)
+            && in_region.is_none_or(|wanted| region(bucket) == wanted)
+    });
+    Ok(Xml::document("ListAllMyBucketsResult", |xml| {
+        xml.account("Owner", &call.account);
+        xml.element("Buckets", |xml| {
+            for bucket in buckets.iter().take(limit) {
+                xml.element("Bucket", |xml| {
+                    xml.text("Name", &bucket.name);
+                    xml.time("CreationDate", bucket.created);
+                    xml.text("BucketRegion", region(bucket));
+                });
+            }
+        });
+        if buckets.len() > limit {
+            xml.text("ContinuationToken", &buckets[limit - 1].name);
+        }
+        if let Some(prefix) = prefix {
+            xml.text("Prefix", prefix);
+        }
+    }))
+}

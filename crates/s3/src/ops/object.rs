@@ -1,0 +1,135 @@
+//! Writing and reading whole objects, and ranges and parts of them.
+
+use std::ops::Range;
+
+use http::header::{
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, ETAG, EXPIRES, LAST_MODIFIED, RANGE,
+};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use onefold_objects::{Digest, Object, Role};
+
+use super::multipart::part_number;
+use crate::call::Call;
+use crate::error::{Error, Result, error};
+use crate::head::Head;
+use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
+use crate::xml::Xml;
+use crate::{attributes, checksum, conditions};
+
+pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
+
+pub async fn put(mut call: Call<'_>) -> Result<Response> {
+    let bucket = call.bucket().await?;
+    let attributes = attributes::from_request(&call.head)?;
+    let conditions = conditions::on_write(&call.head)?;
+    let data = call.receive(&bucket, Role::Object, None).await?;
+    let summary = call.objects.put(&bucket, call.head.key, data, attributes, conditions).await?;
+    let mut response = empty(StatusCode::OK);
+    response.headers_mut().insert(ETAG, etag_header(summary.etag));
+    checksum::add_object_headers(response.headers_mut(), &summary);
+    Ok(response)
+}
+
+/// GetObject, or HeadObject.
+pub async fn get(call: Call<'_>) -> Result<Response> {
+    let head = &call.head;
+    let mut object = call.objects.get(&*call.bucket().await?, head.key.clone()).await?;
+    let summary = object.summary;
+    let mut response = empty(StatusCode::OK);
+    let headers = response.headers_mut();
+    headers.reserve(12);
+    headers.insert(ETAG, etag_header(summary.etag));
+    headers.insert(LAST_MODIFIED, date_header(summary.modified));
+
+    let mut stored = std::mem::take(&mut object.details.attributes);
+    if !conditions::is_modified(head, conditions::ON_READ, &summary)? {
+        stored.retain(|(name, _)| *name == CACHE_CONTROL.as_str() || *name == EXPIRES.as_str());
+        attributes::add_to_response(headers, stored, head)?;
+        headers.remove(http::header::CONTENT_TYPE);
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        return Ok(response);
+    }
+    attributes::add_to_response(headers, stored, head)?;
+
+    let selection = Selection::new(head, &object)?;
+    selection.add_headers(headers, head, &object)?;
+    let range = selection.range(summary.size);
+    let len = range.end - range.start;
+    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+    headers.insert(CONTENT_LENGTH, len.into());
+    if len > 0 && !matches!(selection, Selection::Whole) {
+        let span = format_args!("bytes {}-{}/{}", range.start, range.end - 1, summary.size);
+        headers.insert(CONTENT_RANGE, header_value(span));
+        *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+    }
+    if len > 0 && head.method == Method::GET {
+        *response.body_mut() = Body::start(call.objects.read(&object, range), len).await?;
+    }
+    Ok(response)
+}
+
+/// No object can have tags, so each truly has none. aws-cli asks before it copies in parts.
+pub async fn tagging(call: Call<'_>) -> Result<Response> {
+    call.objects.get(&*call.bucket().await?, call.head.key.clone()).await?;
+    Ok(Xml::document("Tagging", |xml| xml.element("TagSet", |_| {})))
+}
+
+enum Selection {
+    Whole,
+    Range(Range<u64>),
+    Part(Range<u64>, Option<Digest>),
+}
+
+impl Selection {
+    fn new(head: &Head, object: &Object) -> Result<Self> {
+        let size = object.summary.size;
+        // As on AWS, a range that does not parse, or several, get the whole object.
+        let range = head.header(RANGE)?.and_then(|text| s3s::dto::Range::parse(text).ok());
+        match (range, part_number(head)?) {
+            (Some(_), Some(_)) => Err(error!(InvalidRequest, "Give a Range or a partNumber, not both.")),
+            (None, Some(number)) => match object.part(usize::from(number.get()) - 1) {
+                Some((range, digest)) => Ok(Self::Part(range, digest)),
+                None => {
+                    let message = "The object has no such part.";
+                    Err(Error::custom("InvalidPartNumber", StatusCode::RANGE_NOT_SATISFIABLE, message))
+                }
+            },
+            (Some(range), None) if conditions::range_applies(head, &object.summary)? => {
+                range.check(size).map(Self::Range).map_err(|_| {
+                    error!(InvalidRange, "The range lies outside the object's {size} bytes.")
+                        .with_header(CONTENT_RANGE, header_value(format_args!("bytes */{size}")))
+                })
+            }
+            (_, None) => Ok(Self::Whole),
+        }
+    }
+
+    fn range(&self, size: u64) -> Range<u64> {
+        match self {
+            Self::Whole => 0..size,
+            Self::Range(range) | Self::Part(range, _) => range.clone(),
+        }
+    }
+
+    /// The count of parts, and a checksum where there is one of exactly the bytes selected.
+    fn add_headers(&self, headers: &mut HeaderMap, head: &Head, object: &Object) -> Result<()> {
+        let parts = object.details.segments.len();
+        if matches!(self, Self::Part(..)) && parts > 0 {
+            headers.insert("x-amz-mp-parts-count", parts.into());
+        }
+        match head.header(CHECKSUM_MODE)? {
+            None => return Ok(()),
+            Some(mode) if mode.eq_ignore_ascii_case("ENABLED") => {}
+            Some(_) => return Err(error!(InvalidArgument, "{CHECKSUM_MODE} can only be ENABLED.")),
+        }
+        match (self, object.summary.checksum) {
+            (Self::Whole, _) => checksum::add_object_headers(headers, &object.summary),
+            (Self::Part(_, digest @ Some(_)), Some(whole)) => {
+                checksum::add_digest_header(headers, *digest);
+                checksum::add_type_header(headers, whole.scope);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
