@@ -27,6 +27,14 @@ id! {
     DiskId
 }
 id! {
+    /// A cluster, from its founding on.
+    ClusterId
+}
+id! {
+    /// A node, whatever its name and address become.
+    NodeId
+}
+id! {
     /// The access node that a log belongs to.
     OwnerId
 }
@@ -43,9 +51,14 @@ pub struct Serial {
     pub count: u64,
 }
 
-/// One writing of a run or of a log. A higher one supersedes a lower one.
+/// One writing of a run. A higher one supersedes a lower one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Generation(pub Serial);
+pub struct Generation {
+    /// One more than the highest that its writer saw.
+    pub round: u32,
+    /// Tells apart two writers of the same round.
+    pub serial: Serial,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId {

@@ -12,7 +12,9 @@ mod store;
 pub use block::{Block, CodecId, Content, Domain, Kind};
 pub use buffer::{ALIGN, Buffer};
 pub use error::{Error, Result};
-pub use ids::{Address, DiskId, DomainId, Epoch, Fingerprint, Generation, OwnerId, RunId, Serial};
+pub use ids::{
+    Address, ClusterId, DiskId, DomainId, Epoch, Fingerprint, Generation, NodeId, OwnerId, RunId, Serial,
+};
 pub use log::{Log, LogStore, RecordNumber, Recovered};
 pub use memory::MemoryStore;
 pub use store::{BlockStore, BlockWriter, Flow};

@@ -1,1 +1,24 @@
-//! One disk: its fragments, logs and index.
+//! One disk: its fragments, its copies of logs, and its index.
+//!
+//! A disk is a folder of append-only segment files. They are the truth; the index only says where things
+//! are in them, and is rebuilt when it is behind or gone.
+
+mod api;
+mod appender;
+mod fragments;
+mod frame;
+pub mod fs;
+pub mod index;
+mod label;
+mod local;
+mod logs;
+mod payload;
+mod segments;
+mod slots;
+#[cfg(test)]
+mod tests;
+
+pub use api::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Shape, Usage};
+pub use label::Label;
+pub use local::{LocalDisk, Options};
+pub use payload::{PAGE, Payload, checksum};

@@ -1,0 +1,46 @@
+//! The few things a disk needs of its folder, so that tests can cut its power.
+
+mod faulty;
+mod real;
+
+use std::io;
+use std::sync::Arc;
+
+pub use faulty::{FaultyDisk, Power};
+pub use real::{Folder, FolderError};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
+}
+
+/// How a new file is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    Buffered,
+    /// Past the page cache. Memory, offsets and lengths must be aligned.
+    Direct,
+}
+
+pub trait FileSystem: Send + Sync {
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// An empty file to write, in place of any of that name. The name lasts only after [`Self::sync`].
+    fn create(&self, name: &str, writes: Writes) -> io::Result<Arc<dyn File>>;
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes the folder's names last.
+    fn sync(&self) -> io::Result<()>;
+    fn space(&self) -> io::Result<Space>;
+}
+
+pub trait File: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Fills `buffer` if that takes no waiting for the disk.
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> bool;
+    /// Returns a range's space to the file system. It then reads as zeros.
+    fn punch(&self, offset: u64, len: u64) -> io::Result<()>;
+}

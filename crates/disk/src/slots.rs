@@ -1,0 +1,47 @@
+//! A small value that is replaced whole. Two files take turns, so a torn write spoils only the new copy.
+
+use std::io;
+
+use crate::checksum;
+use crate::fs::{FileSystem, Writes};
+
+pub(crate) struct Slots {
+    name: &'static str,
+    /// Counts the writes. Its parity names the file.
+    next: u64,
+}
+
+impl Slots {
+    /// The slots called `name`, and the latest value that is whole.
+    pub fn open(fs: &dyn FileSystem, name: &'static str) -> io::Result<(Self, Option<Vec<u8>>)> {
+        let latest = read(fs, &format!("{name}.0"))?.max(read(fs, &format!("{name}.1"))?);
+        let next = latest.as_ref().map_or(0, |(count, _)| count + 1);
+        Ok((Self { name, next }, latest.map(|(_, value)| value)))
+    }
+
+    pub fn write(&mut self, fs: &dyn FileSystem, value: &[u8]) -> io::Result<()> {
+        let body = [&self.next.to_le_bytes(), value].concat();
+        let file = fs.create(&format!("{}.{}", self.name, self.next % 2), Writes::Buffered)?;
+        file.write_at(&[&checksum(&body).to_le_bytes(), &body], 0)?;
+        file.sync()?;
+        fs.sync()?;
+        self.next += 1;
+        Ok(())
+    }
+}
+
+fn read(fs: &dyn FileSystem, name: &str) -> io::Result<Option<(u64, Vec<u8>)>> {
+    let file = match fs.open(name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    // It may be the unsynced write of a killed process, and the other file is about to be overwritten.
+    file.sync()?;
+    fs.sync()?;
+    let mut bytes = vec![0; file.size()? as usize];
+    file.read_at(&mut bytes, 0)?;
+    let whole = bytes.split_first_chunk().filter(|(sum, body)| u32::from_le_bytes(**sum) == checksum(body));
+    Ok(whole
+        .and_then(|(_, body)| body.split_first_chunk())
+        .map(|(count, value)| (u64::from_le_bytes(*count), value.to_vec())))
+}
