@@ -1,1 +1,24 @@
 //! The erasure-coded, deduplicating block store.
+//!
+//! The engine keeps no state of its own but caches. It reaches disks and index shards through a [`Fleet`],
+//! and learns the map from [`onefold_control::Control`], so every process can run one.
+
+mod coding;
+mod dedup;
+mod engine;
+mod fleet;
+mod health;
+mod lane;
+mod layout;
+mod log;
+mod manifest;
+mod read;
+mod repair;
+mod survey;
+mod write;
+mod writer;
+
+pub use dedup::{LocalShard, Shard};
+pub use engine::{Config, Counters, Engine};
+pub use fleet::Fleet;
+pub use health::{Health, Report};

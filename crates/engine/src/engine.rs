@@ -1,0 +1,123 @@
+//! The engine's shared state, and the block store's entry points.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use onefold_block::{Address, Block, BlockStore, BlockWriter, Epoch, Flow, Result, RunId, Serial};
+use onefold_control::Control;
+use onefold_derrick::Class;
+use onefold_env::Env;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::Fleet;
+use crate::fleet::View;
+use crate::lane::Lane;
+use crate::layout::Layouts;
+use crate::writer::Writer;
+
+pub struct Config {
+    /// Granted to this process by the control state.
+    pub incarnation: u32,
+    pub cache_bytes: usize,
+    /// For runs between coding and sync.
+    pub write_bytes: usize,
+}
+
+/// Totals since the process started.
+#[derive(Default)]
+pub struct Counters {
+    pub dedup_hits: AtomicU64,
+    pub dedup_misses: AtomicU64,
+    pub runs_written: AtomicU64,
+    pub runs_repaired: AtomicU64,
+    /// Reads that had to use parity.
+    pub decoded_reads: AtomicU64,
+    pub damaged_reads: AtomicU64,
+}
+
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub env: Env,
+    pub control: Arc<dyn Control>,
+    pub fleet: Arc<dyn Fleet>,
+    pub layouts: Layouts,
+    pub counters: Counters,
+    /// One permit a run being written.
+    pub writing: Semaphore,
+    pub shared_data: Arc<Lane>,
+    pub shared_tree: Arc<Lane>,
+    /// Runs in which a read met damage. They give no dedup hits until they are repaired.
+    pub damaged: Mutex<BTreeSet<RunId>>,
+    /// A run was written with less than its whole group, or to a map since replaced.
+    pub wrote_irregular: AtomicBool,
+    pub stop: CancellationToken,
+    incarnation: u32,
+    serials: AtomicU64,
+}
+
+impl Engine {
+    /// Its background work runs until `stop`.
+    pub fn start(
+        control: Arc<dyn Control>,
+        fleet: Arc<dyn Fleet>,
+        env: Env,
+        config: Config,
+        stop: CancellationToken,
+    ) -> Self {
+        let engine = Self(Arc::new(Shared {
+            env,
+            control,
+            fleet,
+            layouts: Layouts::new(config.cache_bytes),
+            counters: Counters::default(),
+            writing: Semaphore::new((config.write_bytes / (2 * crate::lane::RUN_BYTES)).max(2)),
+            shared_data: Lane::new(Class::Data, Flow::Shared),
+            shared_tree: Lane::new(Class::Tree, Flow::Shared),
+            damaged: Mutex::default(),
+            wrote_irregular: AtomicBool::new(false),
+            stop,
+            incarnation: config.incarnation,
+            serials: AtomicU64::new(0),
+        }));
+        engine.spawn(engine.clone().survey_forever());
+        engine.spawn(engine.clone().mend_forever());
+        engine
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.0.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) fn view(&self) -> View {
+        View { state: self.0.control.state(), fleet: self.0.fleet.clone() }
+    }
+
+    pub(crate) fn next_serial(&self) -> Serial {
+        Serial { incarnation: self.0.incarnation, count: self.0.serials.fetch_add(1, Relaxed) }
+    }
+}
+
+#[async_trait]
+impl BlockStore for Engine {
+    fn epoch(&self) -> Epoch {
+        self.0.control.state().epoch
+    }
+
+    fn writer(&self, _: Epoch, flow: Flow) -> Box<dyn BlockWriter> {
+        Box::new(Writer::new(self.clone(), flow))
+    }
+
+    async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        self.read_blocks(addresses).await
+    }
+}

@@ -1,0 +1,97 @@
+//! Gathers blocks into runs.
+//!
+//! A lane has one open run, which is named when its first block comes. It is sealed when it is full, or
+//! when a writer commits. A shared lane makes that writer wait while earlier runs are being written, so
+//! that under load many small writes share a run and its syncs.
+
+use std::sync::Arc;
+
+use onefold_block::{Address, Block, Flow, Result, RunId};
+use onefold_derrick::Class;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::Engine;
+
+pub(crate) const RUN_BYTES: usize = 4 << 20;
+/// Reading one block of a run reads its whole manifest.
+const RUN_BLOCKS: usize = 512;
+const SHARED_WRITES: usize = 2;
+
+/// Tells how writing a run ended.
+pub(crate) type Outcome = watch::Receiver<Option<Result<()>>>;
+
+pub(crate) struct Lane {
+    class: Class,
+    flow: Flow,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    open: Option<OpenRun>,
+    being_written: usize,
+}
+
+struct OpenRun {
+    id: RunId,
+    blocks: Vec<Block>,
+    bytes: usize,
+    /// A writer is waiting for it.
+    wanted: bool,
+    outcome: watch::Sender<Option<Result<()>>>,
+}
+
+impl Lane {
+    pub fn new(class: Class, flow: Flow) -> Arc<Self> {
+        Arc::new(Self { class, flow, state: Mutex::default() })
+    }
+
+    pub fn add(self: &Arc<Self>, engine: &Engine, block: Block) -> (Address, Outcome) {
+        let mut state = self.state.lock();
+        let run = state.open.get_or_insert_with(|| OpenRun {
+            id: RunId { position: engine.0.env.random.u64(), serial: engine.next_serial() },
+            blocks: Vec::new(),
+            bytes: 0,
+            wanted: false,
+            outcome: watch::Sender::new(None),
+        });
+        let address =
+            Address { run: run.id, number: run.blocks.len() as u32, fingerprint: block.fingerprint };
+        let outcome = run.outcome.subscribe();
+        run.bytes += block.stored_len();
+        run.blocks.push(block);
+        if run.bytes >= RUN_BYTES || run.blocks.len() == RUN_BLOCKS {
+            self.seal(engine, &mut state);
+        }
+        (address, outcome)
+    }
+
+    /// Has the run written soon, unless it is sealed already.
+    pub fn want(self: &Arc<Self>, engine: &Engine, run: RunId) {
+        let mut state = self.state.lock();
+        if let Some(open) = state.open.as_mut().filter(|open| open.id == run) {
+            open.wanted = true;
+            self.seal_if_due(engine, &mut state);
+        }
+    }
+
+    fn seal_if_due(self: &Arc<Self>, engine: &Engine, state: &mut State) {
+        let may_write = self.flow == Flow::Stream || state.being_written < SHARED_WRITES;
+        if may_write && state.open.as_ref().is_some_and(|open| open.wanted) {
+            self.seal(engine, state);
+        }
+    }
+
+    fn seal(self: &Arc<Self>, engine: &Engine, state: &mut State) {
+        let Some(OpenRun { id, blocks, outcome, .. }) = state.open.take() else { return };
+        state.being_written += 1;
+        let (lane, engine) = (self.clone(), engine.clone());
+        tokio::spawn(async move {
+            outcome.send_replace(Some(engine.write_run(id, lane.class, blocks).await));
+            let mut state = lane.state.lock();
+            state.being_written -= 1;
+            lane.seal_if_due(&engine, &mut state);
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! Replacing one generation of a log with the next.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt, stream};
+use onefold_block::{DiskId, Error, OwnerId, RecordNumber, Result};
+use onefold_control::{Change, LogState};
+use onefold_disk::{LogId, Payload};
+use tokio::time::timeout;
+
+use super::quorum::{Quorum, no_majority};
+use crate::Engine;
+use crate::fleet::View;
+use crate::layout::PATIENCE;
+
+const READS_AT_ONCE: usize = 32;
+const COPY_BYTES: usize = 4 << 20;
+
+impl Engine {
+    /// The new generation, the checkpoint, and the records after it.
+    pub(super) async fn take_over(
+        &self,
+        owner: OwnerId,
+        holds: Option<u64>,
+    ) -> Result<(Quorum, LogState, Vec<Bytes>)> {
+        let state = self.0.control.change(Change::ClaimLog { owner, holds }).await?;
+        let claimed = state.logs[&owner].clone();
+        let view = View { state, ..self.view() };
+        let old =
+            Quorum { log: LogId { owner, generation: claimed.generation }, disks: claimed.disks.clone() };
+        let records =
+            if old.disks.is_empty() { Vec::new() } else { close(&view, &old, claimed.first).await? };
+
+        let new = Quorum::choose(&view, LogId { owner, generation: claimed.claimed });
+        let (mut first, mut batch, mut bytes) = (claimed.first, Vec::new(), 0);
+        for (at, record) in records.iter().enumerate() {
+            if bytes >= COPY_BYTES {
+                new.append(&view, first, std::mem::take(&mut batch)).await?;
+                (first, bytes) = (claimed.first.plus(at), 0);
+            }
+            bytes += record.len();
+            batch.push(Payload::new(record.clone()));
+        }
+        new.append(&view, first, batch).await?;
+        self.0
+            .control
+            .change(Change::SwitchLog { owner, generation: new.log.generation, disks: new.disks.clone() })
+            .await?;
+        self.trim(&view.state.disks.keys().copied().collect::<Vec<_>>(), new.log, claimed.first);
+        Ok((new, claimed, records))
+    }
+
+    /// Nothing waits for it: a disk that misses a trim is trimmed at the next.
+    pub(super) fn trim(&self, disks: &[DiskId], log: LogId, next: RecordNumber) {
+        for disk in disks.iter().filter_map(|&disk| self.0.fleet.disk(disk)) {
+            self.spawn(async move { drop(disk.trim(log, next).await) });
+        }
+    }
+}
+
+/// Fences the generation and reads its records from `first` on.
+///
+/// A committed record is on a majority, so any fenced majority has it. A record is sent only after the
+/// one before has committed, so a gap in what they hold between them can only be damage.
+async fn close(view: &View, old: &Quorum, first: RecordNumber) -> Result<Vec<Bytes>> {
+    let fence = |disk: DiskId| async move { Ok((disk, view.disk(disk)?.fence(old.log).await?)) };
+    let mut calls: FuturesUnordered<_> = old.disks.iter().copied().map(fence).collect();
+    let mut holders: BTreeMap<RecordNumber, Vec<DiskId>> = BTreeMap::new();
+    let (mut certain, mut cause) = (0, no_majority());
+    loop {
+        // More than a majority is worth a short wait: one of them may have lost a record to damage.
+        let answer: Option<Result<_>> = match timeout(PATIENCE, calls.next()).await {
+            Ok(answer) => answer,
+            Err(_) if certain >= old.majority() => None,
+            Err(_) => continue,
+        };
+        match answer {
+            Some(Ok((disk, tail))) => {
+                if tail.doubtful {
+                    cause = Error::Damaged("the end of the log is damaged on too many disks".into());
+                }
+                certain += usize::from(!tail.doubtful);
+                let numbers = tail.numbers.into_iter().filter(|&number| number >= first);
+                numbers.for_each(|number| holders.entry(number).or_default().push(disk));
+            }
+            Some(Err(error)) => cause = error,
+            None if certain >= old.majority() => break,
+            None => return Err(cause),
+        }
+    }
+
+    let count = holders.keys().next_back().map_or(0, |last| last.0 + 1 - first.0) as usize;
+    let holders = &holders;
+    let read = |number: RecordNumber| async move {
+        let mut result = Err(Error::Damaged(format!("record {} of the log is on no disk", number.0)));
+        for &disk in holders.get(&number).into_iter().flatten() {
+            result = async { view.disk(disk)?.read_record(old.log, number).await }.await;
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    };
+    stream::iter(0..count).map(|at| read(first.plus(at))).buffered(READS_AT_ONCE).try_collect().await
+}

@@ -1,0 +1,128 @@
+//! Writing one generation of a run: code it for the disks within reach, and sync every fragment.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures::future::join_all;
+use onefold_block::record::Record;
+use onefold_block::{Block, Error, Generation, Result, RunId};
+use onefold_control::Change;
+use onefold_derrick::{Class, Home, Plan, plan, tolerance};
+use onefold_disk::{Fragment, FragmentHead, Payload};
+
+use crate::Engine;
+use crate::coding::{Body, encode};
+use crate::fleet::View;
+use crate::layout::{Layout, Spread};
+use crate::manifest::Manifest;
+
+/// After this long the run is coded again without the disk.
+const SLOW_WRITE: Duration = Duration::from_secs(20);
+
+impl Engine {
+    pub(crate) async fn write_run(&self, run: RunId, class: Class, blocks: Vec<Block>) -> Result<()> {
+        let permit = self.0.writing.acquire().await;
+        let bytes = blocks.iter().map(Block::stored_len).sum();
+        let (manifest, mut pieces) = self.0.env.cpu.run_sized(bytes, || Manifest::of(blocks)).await;
+        pieces.push(manifest.encode().into());
+        let spread = self.write_generation(run, 0, Body { class, pieces }).await?;
+        drop(permit);
+
+        let addresses = manifest.addresses(run);
+        self.0.layouts.0.insert(run, Arc::new(Layout { spread, manifest }));
+        self.0.counters.runs_written.fetch_add(1, Relaxed);
+        self.index_soon(addresses).await;
+        Ok(())
+    }
+
+    /// A generation of `round` or later, leaving out each disk that fails. What failed attempts leave
+    /// behind is of lower generations, which a survey clears away.
+    pub(crate) async fn write_generation(&self, run: RunId, mut round: u32, body: Body) -> Result<Spread> {
+        let (mut failed, mut cause) = (BTreeSet::new(), None);
+        loop {
+            let view = self.view();
+            let components = view.state.components(run);
+            let usable = |home: &Home| view.is_up(home) && !failed.contains(home);
+            let reachable: Vec<Home> = components.iter().copied().filter(usable).collect();
+            let lost = components.iter().copied().filter(|home| !usable(home)).collect::<BTreeSet<_>>();
+            let plan = plan(&reachable, view.state.survive, body.class);
+            let Some(plan) = plan.filter(|_| crate::fleet::left_of(view.state.possible(), &lost).is_some())
+            else {
+                return Err(cause.unwrap_or_else(|| Error::Unavailable("too many disks are down".into())));
+            };
+
+            let (shape, payloads) = self.encode(&body, &plan).await?;
+            let generation = Generation { round, serial: self.next_serial() };
+            let spread =
+                Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
+            let failures = view.put(&spread, &spread.holders, &payloads).await;
+            if failures.is_empty() {
+                if !lost.is_empty() || self.0.control.state().map_version != view.state.map_version {
+                    self.admit_irregular(&plan).await?;
+                }
+                return Ok(spread);
+            }
+            for (home, error) in failures {
+                // A full disk is not down, so `status` counts on it: the others may not stand in.
+                if error == Error::Full {
+                    return Err(error);
+                }
+                failed.insert(home);
+                cause = Some(error);
+            }
+            round += 1;
+        }
+    }
+
+    pub(crate) async fn encode(
+        &self,
+        body: &Body,
+        plan: &Plan,
+    ) -> Result<(onefold_disk::Shape, Vec<Payload>)> {
+        let (body, plan) = (body.clone(), plan.clone());
+        self.0
+            .env
+            .cpu
+            .run_sized(body.pieces.iter().map(|piece| piece.len()).sum(), move || encode(&body, &plan))
+            .await
+    }
+
+    /// `status` must not promise more than this run survives, not even once the missing disks are back.
+    async fn admit_irregular(&self, plan: &Plan) -> Result<()> {
+        self.0.wrote_irregular.store(true, Relaxed);
+        let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
+        if !survives.covers(self.0.control.state().upkeep.survives) {
+            self.0.control.change(Change::WantSurvey(survives)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl View {
+    /// Writes the fragments of `holders`, and returns the disks that did not sync theirs.
+    pub async fn put(
+        &self,
+        spread: &Spread,
+        holders: &[(u8, Home)],
+        payloads: &[Payload],
+    ) -> Vec<(Home, Error)> {
+        let fragment = |&(index, _): &(u8, Home)| Fragment {
+            head: FragmentHead { key: spread.key(index), shape: spread.shape },
+            payload: payloads[usize::from(index)].clone(),
+        };
+        let write = |home: Home| async move {
+            let fragments = holders.iter().filter(|(_, holder)| *holder == home).map(fragment).collect();
+            let write = async { self.disk(home.disk)?.write(fragments).await };
+            let slow = |_| Err(Error::Unavailable(format!("disk {} is too slow", home.disk)));
+            tokio::time::timeout(SLOW_WRITE, write)
+                .await
+                .unwrap_or_else(slow)
+                .err()
+                .map(|error| (home, error))
+        };
+        let homes: BTreeSet<Home> = holders.iter().map(|(_, home)| *home).collect();
+        join_all(homes.into_iter().map(write)).await.into_iter().flatten().collect()
+    }
+}

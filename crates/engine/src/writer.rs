@@ -1,0 +1,106 @@
+//! One operation's writes: the runs it has blocks in, and the blocks it has just put.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use onefold_block::{Address, Block, BlockWriter, Error, Fingerprint, Flow, Kind, Result, RunId};
+use onefold_derrick::Class;
+use parking_lot::Mutex;
+
+use crate::Engine;
+use crate::lane::{Lane, Outcome};
+
+/// Sealed runs that one writer may have unwritten in each lane.
+const RUNS_AHEAD: usize = 2;
+/// Enough to cover every block that is not in the dedup index yet.
+const RECENT_BLOCKS: usize = 2048;
+
+pub(crate) struct Writer {
+    engine: Engine,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Data, then tree.
+    lanes: [(Arc<Lane>, VecDeque<(RunId, Outcome)>); 2],
+    /// The newer map becomes the older when it is full.
+    recent: [HashMap<Fingerprint, Address>; 2],
+}
+
+impl State {
+    fn recall(&self, fingerprint: &Fingerprint) -> Option<Address> {
+        self.recent.iter().find_map(|blocks| blocks.get(fingerprint)).copied()
+    }
+
+    fn add(&mut self, engine: &Engine, block: Block) -> Address {
+        if let Some(address) = self.recall(&block.fingerprint) {
+            return address;
+        }
+        let (lane, runs) = &mut self.lanes[usize::from(block.kind != Kind::Data)];
+        let (address, outcome) = lane.add(engine, block);
+        if runs.back().is_none_or(|(run, _)| *run != address.run) {
+            runs.push_back((address.run, outcome));
+        }
+        if self.recent[0].len() == RECENT_BLOCKS {
+            self.recent[1] = std::mem::take(&mut self.recent[0]);
+        }
+        self.recent[0].insert(address.fingerprint, address);
+        address
+    }
+}
+
+impl Writer {
+    pub fn new(engine: Engine, flow: Flow) -> Self {
+        let lanes = match flow {
+            Flow::Shared => [engine.0.shared_data.clone(), engine.0.shared_tree.clone()],
+            Flow::Stream => [Lane::new(Class::Data, flow), Lane::new(Class::Tree, flow)],
+        };
+        let state = State { lanes: lanes.map(|lane| (lane, VecDeque::new())), recent: Default::default() };
+        Self { engine, state: Mutex::new(state) }
+    }
+
+    /// Waits for the oldest runs until `left` remain in each lane. A run that failed stays, so that every
+    /// later call fails too.
+    async fn wait_until(&self, left: usize) -> Result<()> {
+        for lane in 0..2 {
+            let oldest = || {
+                let runs = &self.state.lock().lanes[lane].1;
+                runs.front().filter(|_| runs.len() > left).cloned()
+            };
+            while let Some((run, mut outcome)) = oldest() {
+                let ended = outcome.wait_for(Option::is_some).await.ok().and_then(|ended| ended.clone());
+                ended.unwrap_or_else(|| Err(Error::Unavailable("the node is stopping".into())))?;
+                self.state.lock().lanes[lane].1.pop_front_if(|(front, _)| *front == run);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl BlockWriter for Writer {
+    async fn find(&self, fingerprints: &[Fingerprint]) -> Result<Vec<Option<Address>>> {
+        let mut found = self.engine.find_duplicates(fingerprints).await;
+        let state = self.state.lock();
+        for (address, fingerprint) in found.iter_mut().zip(fingerprints) {
+            *address = state.recall(fingerprint).or(*address);
+        }
+        Ok(found)
+    }
+
+    async fn put(&self, blocks: Vec<Block>) -> Result<Vec<Address>> {
+        let addresses = {
+            let mut state = self.state.lock();
+            blocks.into_iter().map(|block| state.add(&self.engine, block)).collect()
+        };
+        self.wait_until(RUNS_AHEAD + 1).await.map(|()| addresses)
+    }
+
+    async fn commit(&self) -> Result<()> {
+        for (lane, runs) in &self.state.lock().lanes {
+            runs.back().into_iter().for_each(|(run, _)| lane.want(&self.engine, *run));
+        }
+        self.wait_until(0).await
+    }
+}
