@@ -18,6 +18,7 @@ mod multipart;
 mod multipart_checksums;
 mod multipart_listings;
 mod objects;
+mod operations;
 mod payloads;
 mod ranges;
 mod signatures;

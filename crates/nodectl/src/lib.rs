@@ -1,1 +1,9 @@
 //! The admin command line, and the admin API it speaks.
+
+pub mod api;
+pub mod auth;
+mod client;
+mod commands;
+mod show;
+
+pub use commands::main;

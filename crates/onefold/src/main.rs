@@ -1,1 +1,57 @@
-fn main() {}
+//! The `onefold` daemon: settings, ports and signals around a node.
+
+mod admin;
+mod metrics;
+mod serve;
+mod settings;
+mod status;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::settings::Command;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("onefold: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    let Command::Serve(settings) = Command::read(std::env::args_os().collect())?;
+    #[cfg(target_arch = "x86_64")]
+    anyhow::ensure!(
+        is_x86_feature_detected!("avx2"),
+        "this processor lacks AVX2, which erasure coding needs"
+    );
+    start_logging(settings.log);
+    let files = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(serve::serve(settings));
+    // A call stuck on a dead disk must not keep the process.
+    runtime.shutdown_background();
+    result
+}
+
+/// Only Onefold's own events: libraries log whole requests, secrets and all.
+fn start_logging(level: Level) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = lines.with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("onefold", level)).init();
+}

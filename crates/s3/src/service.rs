@@ -47,7 +47,7 @@ pub async fn serve(
     let verifier = Verifier::new(domains.clone());
     let service = Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into() });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
-    serve_http(listener, limits, shutdown, move |request| service.clone().respond(request)).await;
+    serve_http(listener, limits, shutdown, move |request, _| service.clone().respond(request)).await;
 }
 
 struct Service {

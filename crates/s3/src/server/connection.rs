@@ -4,6 +4,7 @@
 //! stopping.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,14 +41,15 @@ pub async fn serve<H, F, B>(
     shutdown: CancellationToken,
     handler: Arc<H>,
 ) where
-    H: Fn(Request<RequestBody>) -> F,
+    H: Fn(Request<RequestBody>, SocketAddr) -> F,
     F: Future<Output = Response<B>>,
     B: Body<Data = Bytes> + Unpin + 'static,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     // It fails only on a connection that is already dead, which the first read finds out.
     stream.set_nodelay(true).ok();
-    let service = service_fn(|request| respond(&*handler, &watch, request));
+    let Ok(peer) = stream.peer_addr() else { return };
+    let service = service_fn(|request| respond(&*handler, &watch, request, peer));
     let ended = {
         let connection = http1::Builder::new()
             .half_close(true)
@@ -82,16 +84,17 @@ fn respond<H, F, B>(
     handler: &H,
     watch: &Arc<Watch>,
     request: Request<Incoming>,
+    peer: SocketAddr,
 ) -> impl Future<Output = Result<Response<ResponseBody<B>>, Infallible>> + use<H, F, B>
 where
-    H: Fn(Request<RequestBody>) -> F,
+    H: Fn(Request<RequestBody>, SocketAddr) -> F,
     F: Future<Output = Response<B>>,
 {
     let expect = request.headers().get(EXPECT).filter(|_| request.version() == Version::HTTP_11);
     let expects_continue = expect.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"));
     watch.begin_request(!request.body().is_end_stream(), expects_continue);
     let watch = watch.clone();
-    handler(request.map(|body| RequestBody::new(body, watch.clone()))).map(|mut response| {
+    handler(request.map(|body| RequestBody::new(body, watch.clone())), peer).map(|mut response| {
         if watch.must_close() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

@@ -12,6 +12,7 @@ mod watch;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,14 +40,15 @@ pub struct Limits {
     pub client_timeout: Duration,
 }
 
-/// Answers requests with `handler` until `shutdown`, then lets those in flight finish for a bounded time.
+/// Answers requests with `handler`, which is told their peer. After `shutdown`, those in flight get a
+/// bounded time to finish.
 pub async fn serve_http<H, F, B>(
     listener: TcpListener,
     limits: Limits,
     shutdown: CancellationToken,
     handler: H,
 ) where
-    H: Fn(Request<RequestBody>) -> F + Send + Sync + 'static,
+    H: Fn(Request<RequestBody>, SocketAddr) -> F + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
     B: http_body::Body<Data = Bytes> + Unpin + Send + 'static,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,

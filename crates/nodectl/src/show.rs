@@ -1,0 +1,103 @@
+//! Documents as text for people.
+
+use bytesize::ByteSize;
+
+use crate::api::{Disk, DiskState, Health, Status};
+
+fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().iec().to_string()
+}
+
+fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// Columns two spaces apart. Control characters in names are shown, not obeyed.
+fn table(rows: &[Vec<String>]) -> String {
+    let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let rows: Vec<Vec<String>> = rows
+        .iter()
+        .map(|row| row.iter().map(|cell| cell.chars().map(printable).collect()).collect())
+        .collect();
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}  ", width(column).unwrap_or(0)));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// One line on whether the data is safe.
+pub fn safety(status: &Status) -> String {
+    let health = match status.health {
+        Health::Healthy => "healthy",
+        Health::Degraded => "degraded",
+        Health::Unavailable => "unavailable",
+    };
+    let survives = match (status.survives.nodes, status.survives.disks) {
+        (0, 0) => "survives the loss of no disk".to_owned(),
+        (0, disks) => format!("survives the loss of {}", count(disks, "disk")),
+        (nodes, disks) => {
+            format!("survives the loss of {} or {}", count(nodes, "node"), count(disks, "disk"))
+        }
+    };
+    let down = status.disks.iter().filter(|disk| disk.state == DiskState::Down).count() as u64;
+    let notes = [
+        Some(health.to_owned()),
+        (status.health != Health::Unavailable).then_some(survives),
+        (down > 0).then(|| format!("{} down", count(down, "disk"))),
+        status
+            .repairing
+            .then(|| if down > 0 { "repair waits for every disk" } else { "repairing" }.to_owned()),
+        status.lost_data.then(|| "some data was lost with too many disks at once".to_owned()),
+    ];
+    notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn saving(logical: u64, stored: u64) -> String {
+    if logical <= stored || stored == 0 {
+        return String::new();
+    }
+    let ratio = logical as f64 / stored as f64;
+    format!(" ({ratio:.2} to 1, {:.0}% saved)", 100.0 - 100.0 / ratio)
+}
+
+fn disk_row(disk: &Disk) -> Vec<String> {
+    let (state, used, free) = match disk.state {
+        DiskState::Up => ("up", size(disk.raw_bytes), size(disk.free_bytes)),
+        DiskState::Refilling => ("refilling", size(disk.raw_bytes), size(disk.free_bytes)),
+        DiskState::Down => ("down", "-".into(), "-".into()),
+    };
+    vec![
+        disk.node.clone(),
+        disk.path.clone(),
+        state.into(),
+        used,
+        free,
+        disk.problem.clone().unwrap_or_default(),
+    ]
+}
+
+pub fn status(status: &Status) -> String {
+    let held = match (status.objects, status.buckets, status.logical_bytes) {
+        (Some(objects), Some(buckets), Some(bytes)) => {
+            format!("{} in {} and {}", size(bytes), count(objects, "object"), count(buckets, "bucket"))
+        }
+        _ => "unknown while the metadata cannot be read".into(),
+    };
+    let saving = saving(status.logical_bytes.unwrap_or(0), status.stored_bytes);
+    let summary = [
+        ("Health", safety(status)),
+        ("Holds", held),
+        ("Stored", format!("{} after deduplication and compression{saving}", size(status.stored_bytes))),
+        ("On disk", format!("{} with parity and logs", size(status.raw_bytes))),
+    ];
+    let heading = ["NODE", "DISK", "STATE", "USED", "FREE"].map(String::from).to_vec();
+    let disks: Vec<_> = std::iter::once(heading).chain(status.disks.iter().map(disk_row)).collect();
+    format!("{}\n\n{}", table(&summary.map(|(name, value)| vec![name.into(), value])), table(&disks))
+}

@@ -1,0 +1,72 @@
+//! The store's own metrics, read afresh for each scrape.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use onefold_node::Node;
+use onefold_nodectl::api::{DiskState, Health, Status};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+pub fn registry() -> Registry {
+    Registry::with_prefix("onefold")
+}
+
+pub fn snapshot(node: &Node, status: &Status) -> Registry {
+    let mut registry = registry();
+    let (counters, stats) = (node.engine.counters(), node.map.stats());
+    for (name, help, value) in [
+        (
+            "healthy",
+            "Whether every disk is up and all data has its full protection",
+            Some((status.health == Health::Healthy).into()),
+        ),
+        ("available", "Whether requests can be served", Some((status.health != Health::Unavailable).into())),
+        ("repairing", "Whether repair is under way or waiting", Some(status.repairing.into())),
+        ("survives_disks", "Disks that may fail without loss", Some(status.survives.disks.into())),
+        ("survives_nodes", "Nodes that may fail without loss", Some(status.survives.nodes.into())),
+        ("buckets", "Buckets", status.buckets),
+        ("objects", "Objects", status.objects),
+        ("logical_bytes", "Bytes of objects and parts, as uploaded", status.logical_bytes),
+        (
+            "stored_bytes",
+            "Bytes after deduplication and compression, before parity",
+            Some(status.stored_bytes),
+        ),
+        ("raw_bytes", "Bytes on disk, with parity and logs", Some(status.raw_bytes)),
+        ("metadata_log_bytes", "Memory held by updates that are not merged yet", Some(stats.log_bytes)),
+    ] {
+        value.into_iter().for_each(|value: u64| registry.register(name, help, ConstGauge::new(value as i64)));
+    }
+
+    let load = |counter: &AtomicU64| counter.load(Relaxed);
+    for (name, help, value) in [
+        ("dedup_hits", "Blocks that were stored already", load(&counters.dedup_hits)),
+        ("dedup_misses", "Blocks that were not found in the dedup index", load(&counters.dedup_misses)),
+        ("runs_written", "Runs of new blocks written", load(&counters.runs_written)),
+        ("runs_repaired", "Runs repaired, recoded or moved", load(&counters.runs_repaired)),
+        ("decoded_reads", "Reads that had to use parity", load(&counters.decoded_reads)),
+        (
+            "damaged_reads",
+            "Reads that failed because parity could not undo the damage",
+            load(&counters.damaged_reads),
+        ),
+        ("merges", "Merges of the metadata log into its tree", stats.merges),
+        ("merge_failures", "Merges that failed and were tried again", stats.merge_failures),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
+
+    let [up, raw, free]: [Family<[(&str, String); 1], Gauge>; 3] = Default::default();
+    for disk in &status.disks {
+        let labels = [("disk", disk.id.clone())];
+        up.get_or_create(&labels).set((disk.state != DiskState::Down).into());
+        raw.get_or_create(&labels).set(disk.raw_bytes as i64);
+        free.get_or_create(&labels).set(disk.free_bytes as i64);
+    }
+    registry.register("disk_up", "Whether the disk is in service", up);
+    registry.register("disk_raw_bytes", "Bytes on the disk", raw);
+    registry.register("disk_free_bytes", "Bytes that the disk can still take", free);
+    registry
+}
