@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use onefold_content::Contents;
 use onefold_env::Env;
 use onefold_meta::Map;
+use tokio::task::coop::unconstrained;
 
 use crate::catalog::{Catalog, Edit, State};
 use crate::owner::Owner;
@@ -181,6 +183,13 @@ impl Objects {
     /// Without conditions, deleting a key that is not there succeeds.
     pub async fn delete(&self, bucket: &Bucket, key: Bytes, conditions: Conditions) -> Result<()> {
         self.change(bucket, key, Change::Delete { conditions }).await
+    }
+
+    /// Deletes each key on its own, but all at once, so that they share syncs of the log.
+    pub async fn delete_all(&self, bucket: &Bucket, keys: Vec<(Bytes, Conditions)>) -> Vec<Result<()>> {
+        let deletes = keys.into_iter().map(|(key, conditions)| self.delete(bucket, key, conditions));
+        // Within tokio's budget for one turn, only some dozens would reach the log together.
+        unconstrained(join_all(deletes)).await
     }
 
     pub(crate) async fn change(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<()> {

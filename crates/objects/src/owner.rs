@@ -59,6 +59,7 @@ impl Owner {
         // The first look keeps a hopeless request from holding up the bucket's writers.
         self.require_empty(id).await?;
         let _closed = self.gate(id).write().await;
+        self.flush(id).await?;
         self.require_empty(id).await?;
         // The name goes last, so that a crash leaves no entry that nothing leads to.
         for space in [Space::objects(id), Space::upload_index(id)] {
@@ -68,6 +69,15 @@ impl Owner {
             transaction.commit().await?;
         }
         self.catalog.change(|state| Ok((Edit::RemoveBucket(state.bucket(id)?), ()))).await
+    }
+
+    /// An update whose caller gave up has left the gate, but may still be on its way into the log. The log
+    /// keeps order, so a commit that changes nothing waits for it.
+    async fn flush(&self, id: BucketId) -> Result<()> {
+        let unused = Bytes::from(Space::objects(id).prefix(b""));
+        let mut transaction = self.map.lock(&unused).await?;
+        transaction.delete(unused);
+        Ok(transaction.commit().await?)
     }
 
     async fn require_empty(&self, id: BucketId) -> Result<()> {

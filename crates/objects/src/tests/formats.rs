@@ -1,0 +1,109 @@
+//! The bytes on disk. If one of these tests fails, existing stores can no longer be read.
+
+use std::fmt::Debug;
+
+use hex_simd::AsciiCase;
+use onefold_block::record::Record;
+use onefold_block::{Domain, DomainId};
+
+use super::*;
+use crate::catalog::LastId;
+use crate::layout::{self, Space};
+use crate::upload::Indexed;
+
+const TIME: Timestamp = Timestamp(1_800_000_000_000);
+const UPLOAD: UploadId = UploadId([0xdd; 16]);
+const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0 };
+const RETENTION: Option<Retention> = Some(Retention { mode: LockMode::Compliance, until: TIME });
+
+fn hex(bytes: &[u8]) -> String {
+    hex_simd::encode_to_string(bytes, AsciiCase::Lower)
+}
+
+#[track_caller]
+fn assert_stored_as<R: Record + Debug + PartialEq>(record: R, golden: &str) {
+    let bytes = record.encode();
+    assert_eq!(hex(&bytes), golden.replace(' ', ""));
+    assert_eq!(R::decode(&bytes).unwrap(), record);
+}
+
+#[test]
+fn entries_keep_their_places() {
+    let family = Space::objects(BucketId(2)).family(b"k\0");
+    let start = "6f00000000000000026b00ff0000";
+    assert_eq!(hex(&family.version(1)), format!("{start}01fffffffffffffffe"));
+    assert_eq!(hex(&family.part(UPLOAD, PartNumber::new(3).unwrap())), format!("{start}02{UPLOAD}0003"));
+    let indexed = Space::upload_index(BucketId(2)).family(b"k").upload(UPLOAD);
+    assert_eq!(hex(&indexed), format!("7500000000000000026b000002{UPLOAD}"));
+    assert_eq!(layout::account(AccountId::ROOT), b"ca\0\0\0\0\0\0\0\x01"[..]);
+    assert_eq!((layout::bucket("name"), layout::LAST_ID), (key("cbname"), &b"cn"[..]));
+}
+
+#[test]
+fn the_catalog_keeps_its_format() {
+    let domain = Domain { id: DomainId(9), key: [0xaa; 32] };
+    let account = Account { id: AccountId(1), name: "n".into(), domain, keys: vec![key_pair("k")] };
+    assert_stored_as(account, &format!("01 01 016e 09 {} 01 016b 06736563726574", "aa".repeat(32)));
+    let bucket = Bucket {
+        id: BucketId(2),
+        name: "b".into(),
+        owner: AccountId(1),
+        created: TIME,
+        region: "r".into(),
+        versioning: Versioning::Suspended,
+        object_lock: true,
+        default_retention: Some(DefaultRetention::Years(LockMode::Governance, 7)),
+    };
+    assert_stored_as(bucket, "01 02 0162 01 fd00505c18a3010000 0172 02 01 01010007");
+    assert_stored_as(LastId(5), "01 05");
+}
+
+#[test]
+fn versions_keep_their_format() {
+    let usual = Summary {
+        id: VersionId::Null,
+        delete_marker: false,
+        owner: AccountId(1),
+        modified: TIME,
+        size: 4096,
+        etag: ETAG,
+        checksum: None,
+    };
+    assert_stored_as(usual, &format!("01 00 00 01 fd00505c18a3010000 fb0010 {ETAG}00 00"));
+    let checksum = Some(Checksum { digest: Digest::Crc32c([1, 2, 3, 4]), scope: Scope::Composite });
+    let full = Summary { id: VersionId::Ranked(3), delete_marker: true, checksum, ..usual };
+    assert_stored_as(full, &format!("01 0103 01 01 fd00505c18a3010000 fb0010 {ETAG}00 01 0101020304 01"));
+
+    let details = Details {
+        domain: DomainId(9),
+        attributes: vec![("a".into(), "b".into())],
+        retention: RETENTION,
+        legal_hold: true,
+        upload: Some(UPLOAD),
+        segments: vec![Segment { size: 6, digest: Some(Digest::Crc64Nvme([0xcc; 8])) }],
+    };
+    let golden =
+        format!("01 09 01 0161 0162 0101fd00505c18a3010000 01 01{UPLOAD} 01 06 0102cccccccccccccccc");
+    assert_stored_as(details, &golden);
+}
+
+#[test]
+fn uploads_keep_their_format() {
+    let upload = Upload {
+        id: UPLOAD,
+        owner: AccountId(1),
+        created: TIME,
+        scheme: Scheme::new(Algorithm::Sha256, None),
+        attributes: Vec::new(),
+        retention: RETENTION,
+        legal_hold: false,
+    };
+    assert_stored_as(
+        upload,
+        &format!("01 {UPLOAD} 01 fd00505c18a3010000 010401 00 0101fd00505c18a3010000 00"),
+    );
+    assert_stored_as(Indexed(UPLOAD), &format!("01 {UPLOAD}"));
+    let digest = Some(Digest::Sha1([0xcc; 20]));
+    let part = Part { number: PartNumber::new(3).unwrap(), modified: TIME, size: 6, etag: ETAG, digest };
+    assert_stored_as(part, &format!("01 03 fd00505c18a3010000 06 {ETAG}00 0103{}", "cc".repeat(20)));
+}
