@@ -57,7 +57,9 @@ pub fn add_to_response(headers: &mut HeaderMap, attributes: Attributes, head: &H
         .iter()
         .filter_map(|(name, value)| Some((name.strip_prefix("response-")?.to_owned(), value.clone())));
     for (name, value) in attributes.into_iter().chain(overrides) {
-        let (Ok(header), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
+        let (Ok(header), Ok(value)) =
+            (HeaderName::try_from(&name), HeaderValue::try_from(value.into_bytes()))
+        else {
             return Err(error!(InvalidArgument, "The value for {name:?} cannot be sent as a header."));
         };
         headers.insert(header, value);

@@ -138,7 +138,9 @@ impl Head {
     pub fn restore_hoisted_headers(&mut self) -> Result<()> {
         let hoisted = |name: &str| name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"));
         for (name, value) in self.parameters.extract_if(.., |(name, _)| hoisted(name)) {
-            let (Ok(header), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
+            let (Ok(header), Ok(value)) =
+                (HeaderName::try_from(&name), HeaderValue::try_from(value.into_bytes()))
+            else {
                 return Err(error!(InvalidArgument, "The parameter {name:?} is not a valid header."));
             };
             if !crate::guard::is_signature_parameter(&name) {
@@ -167,7 +169,8 @@ impl Head {
     pub fn of(line: &str, headers: &[(&str, &str)]) -> Result<Self> {
         let (method, uri) = line.split_once(' ').unwrap();
         let request = http::Request::builder().method(method).uri(uri);
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
         let domains = Domains::new(&["example.com".into(), "S3.example.com:9000".into()]);
         Self::parse(request.body(()).unwrap().into_parts().0, &domains)
     }

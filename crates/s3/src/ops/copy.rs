@@ -87,7 +87,10 @@ impl Source {
             }
             Err(ParseCopySourceError::InvalidKey) => return Err(key_too_long()),
             _ => {
-                return Err(error!(InvalidArgument, "{SOURCE} must be a bucket, a slash and an encoded key."));
+                return Err(error!(
+                    InvalidArgument,
+                    "{SOURCE} must be a bucket, a slash and an encoded key."
+                ));
             }
         };
         unbuilt::check_version_id(version_id.as_deref())?;

@@ -1,9 +1,8 @@
 //! Deleting one object, or up to a thousand.
 
 use bytes::Bytes;
-use futures::future::join_all;
 use http::StatusCode;
-use onefold_objects::{Bucket, Conditions};
+use onefold_objects::{Conditions, Error};
 use s3s::dto::{Delete, ObjectIdentifier};
 
 use crate::call::Call;
@@ -26,23 +25,28 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
 pub async fn objects(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
     let declared = Declared::new(&call.head)?;
+    let document = call.document(&declared).await?;
     if declared.md5.is_none() && declared.algorithm.is_none() {
         return Err(error!(
             InvalidRequest,
             "DeleteObjects needs a Content-MD5 or an x-amz-checksum-* header."
         ));
     }
-    let Delete { objects, quiet } = xml::parse(&call.document(&declared).await?)?;
+    let Delete { objects, quiet } = xml::parse(&document)?;
     if !(1..=MAX_KEYS).contains(&objects.len()) {
         return Err(error!(MalformedXML, "DeleteObjects takes from 1 to 1,000 keys."));
     }
 
-    // All at once, so that they share syncs of the log.
-    let outcomes = join_all(objects.iter().map(|object| delete_named(&call, &bucket, object))).await;
-    if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()?.cause()) {
+    let targets: Vec<_> = objects.iter().map(target).collect();
+    let deleted = call.objects.delete_all(&bucket, targets.iter().flatten().cloned().collect()).await;
+    if let Some(Err(failure)) = deleted.iter().find(|outcome| matches!(outcome, Err(Error::Store(_)))) {
         // Deleting is safe to repeat, and clients retry a failed request but not a failed key.
-        return Err(cause.clone().into());
+        return Err(failure.clone().into());
     }
+    let mut deleted = deleted.into_iter();
+    let outcomes = targets
+        .into_iter()
+        .map(|target| target.and_then(|_| Ok(deleted.next().expect("each valid target has an outcome")?)));
     Ok(Xml::document("DeleteResult", |xml| {
         for (object, outcome) in objects.iter().zip(outcomes) {
             let name = |xml: &mut Xml| {
@@ -64,7 +68,7 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
     }))
 }
 
-async fn delete_named(call: &Call<'_>, bucket: &Bucket, object: &ObjectIdentifier) -> Result<()> {
+fn target(object: &ObjectIdentifier) -> Result<(Bytes, Conditions)> {
     if !s3s::path::check_key(&object.key) {
         return Err(key_too_long());
     }
@@ -74,5 +78,5 @@ async fn delete_named(call: &Call<'_>, bucket: &Bucket, object: &ObjectIdentifie
     unbuilt::check_version_id(object.version_id.as_deref().filter(|id| !id.is_empty()))?;
     let if_match = object.e_tag.as_ref().map(|etag| conditions::parse_tags(etag.value()));
     let key = Bytes::copy_from_slice(object.key.as_bytes());
-    Ok(call.objects.delete(bucket, key, Conditions { if_match, if_none_match: None }).await?)
+    Ok((key, Conditions { if_match, if_none_match: None }))
 }

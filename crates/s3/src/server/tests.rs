@@ -37,7 +37,13 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, shutdown) = (listener.local_addr().unwrap(), CancellationToken::new());
         let limits = Limits { max_connections, client_timeout: Duration::from_secs(3600) };
-        Self { address, task: tokio::spawn(serve_http(listener, limits, shutdown.clone(), move |request, _| handle(request))), shutdown }
+        Self {
+            address,
+            task: tokio::spawn(serve_http(listener, limits, shutdown.clone(), move |request, _| {
+                handle(request)
+            })),
+            shutdown,
+        }
     }
 
     async fn send(&self, request: &str) -> TcpStream {
