@@ -55,6 +55,8 @@ fn a_tree_with_odd_names_is_synced_up_and_down_and_removed() {
 #[tokio::test]
 async fn a_presigned_url_needs_no_credentials() {
     let site = site_with_bucket();
+    // Version 1 of aws-cli presigns with SigV2 unless told otherwise.
+    site.write(".aws/config", b"[default]\ns3 =\n  signature_version = s3v4\n");
     site.write("file", b"shared");
     aws(&site, "s3 cp file s3://backups/a+b/é");
     let url = aws(&site, "s3 presign s3://backups/a+b/é");
