@@ -3,7 +3,7 @@
 use onefold_objects::{Conditions, ETag, Refusal, Summary, Tags};
 use s3s::dto::{Timestamp, TimestampFormat};
 
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::head::Head;
 use crate::response::wire_time;
 
@@ -37,10 +37,7 @@ fn date(head: &Head, name: &str) -> Result<Option<Timestamp>> {
 
 pub fn on_write(head: &Head) -> Result<Conditions> {
     let [if_match, if_none_match] = ON_WRITE.map(|name| head.header(name).map(|list| list.map(parse_tags)));
-    match if_none_match? {
-        Some(Tags::OneOf(_)) => Err(error!(NotImplemented, "On a write, If-None-Match can only be *.")),
-        if_none_match => Ok(Conditions { if_match: if_match?, if_none_match }),
-    }
+    Ok(Conditions { if_match: if_match?, if_none_match: if_none_match? })
 }
 
 /// Whether the client lacks this object, by the headers `names`. A failed precondition is an error.

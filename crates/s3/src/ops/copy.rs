@@ -110,7 +110,7 @@ fn source_range(header: Option<&str>, size: u64) -> Result<Range<u64>> {
         None => 0..size,
         Some(Ok(s3s::dto::Range::Int { first, last: Some(last) })) if last < size => first..last + 1,
         Some(Ok(s3s::dto::Range::Int { last: Some(_), .. })) => {
-            return Err(error!(InvalidArgument, "{RANGE} lies outside the source's {size} bytes."));
+            return Err(error!(InvalidRange, "{RANGE} lies outside the source's {size} bytes."));
         }
         Some(_) => return Err(error!(InvalidArgument, "{RANGE} must have the form bytes=first-last.")),
     };
