@@ -6,6 +6,7 @@ mod error;
 mod ids;
 mod log;
 mod memory;
+mod peer;
 pub mod record;
 mod store;
 
@@ -17,4 +18,5 @@ pub use ids::{
 };
 pub use log::{Log, LogStore, RecordNumber, Recovered};
 pub use memory::MemoryStore;
+pub use peer::{CallError, Handler, Messenger, Peer, Topic};
 pub use store::{BlockStore, BlockWriter, Flow};

@@ -164,7 +164,8 @@ mod tests {
             refilling: false,
         };
         let disks = disks.iter().map(|&id| (DiskId(id), info(id))).collect();
-        let info = NodeInfo { name: "a".into(), shard: None };
+        let info =
+            NodeInfo { name: "a".into(), address: String::new(), access: false, up: true, shard: None };
         state.apply(Change::Enrol(Enrolment { node, info, disks, survive: Some(2) })).unwrap();
     }
 

@@ -20,6 +20,12 @@ pub trait Control: Send + Sync {
     /// The latest state that this node has heard of. It costs no call.
     fn state(&self) -> Arc<State>;
 
+    /// Tells of each later state. Their numbers only rise.
+    fn watch(&self) -> tokio::sync::watch::Receiver<Arc<State>>;
+
+    /// A state that holds every change committed before the call.
+    async fn current(&self) -> Result<Arc<State>>;
+
     /// Commits the change, and returns the state that it made.
     async fn change(&self, change: Change) -> Result<Arc<State>>;
 

@@ -26,6 +26,14 @@ impl Control for LocalControl {
         self.state.borrow().clone()
     }
 
+    fn watch(&self) -> watch::Receiver<Arc<State>> {
+        self.state.subscribe()
+    }
+
+    async fn current(&self) -> Result<Arc<State>> {
+        Ok(self.state())
+    }
+
     async fn change(&self, change: Change) -> Result<Arc<State>> {
         let mut register = self.register.lock().await;
         let mut state = State::clone(&self.state());

@@ -40,6 +40,12 @@ impl Record for State {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeInfo {
     pub name: String,
+    /// Where other nodes reach it. Empty for a machine that serves alone.
+    pub address: String,
+    /// Whether it serves S3, and so may own key ranges.
+    pub access: bool,
+    /// As the leader last judged from its heartbeats.
+    pub up: bool,
     /// The disk and the name of the node's shard of the dedup index. One that starts empty has a new name.
     pub shard: Option<(DiskId, u64)>,
 }

@@ -51,8 +51,13 @@ impl Node {
         let register = Register::open(storage.local_disks(), &storage.replaced(&state)).await?;
         let control = Arc::new(LocalControl::new(register, state));
 
-        let info =
-            NodeInfo { name, shard: storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name())) };
+        let info = NodeInfo {
+            name,
+            address: String::new(),
+            access: true,
+            up: true,
+            shard: storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name())),
+        };
         let disks = storage.disks.iter().map(|(&disk, (_, info))| (disk, info.clone())).collect();
         let state = control.change(Change::Enrol(Enrolment { node, info, disks, survive })).await?;
 
