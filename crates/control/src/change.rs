@@ -1,9 +1,12 @@
 //! Every way the state can change. Applying a change is a pure function.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use onefold_block::{Address, DiskId, Error, NodeId, OwnerId, RecordNumber, Result};
 use onefold_derrick::{Survives, place};
 use serde::{Deserialize, Serialize};
 
+use crate::ranges::{Claim, RangeChange};
 use crate::state::{DiskInfo, GROUPS, LogState, NodeInfo, State};
 
 /// What a node says of itself when it starts.
@@ -20,10 +23,10 @@ pub struct Enrolment {
 pub enum Change {
     /// Also grants the next incarnation.
     Enrol(Enrolment),
-    /// Reserves the log's next generation. An owner that only moves its log names the one it `holds`.
+    /// Reserves the log's next generation.
     ClaimLog {
         owner: OwnerId,
-        holds: Option<u64>,
+        claim: Claim,
     },
     /// The claimed generation has the whole log on a majority of `disks`.
     SwitchLog {
@@ -37,6 +40,7 @@ pub enum Change {
         root: Option<Address>,
         next: RecordNumber,
     },
+    Ranges(RangeChange),
     SetAdminKey([u8; 32]),
     /// Runs were written that need another look, and that survive no more than this.
     WantSurvey(Survives),
@@ -52,10 +56,8 @@ impl State {
     pub fn apply(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Enrol(enrolment) => self.enrol(enrolment),
-            Change::ClaimLog { owner, holds: Some(generation) } => {
-                self.held_log(owner, generation)?.claimed += 1
-            }
-            Change::ClaimLog { owner, holds: None } => self.logs.entry(owner).or_default().claimed += 1,
+            Change::ClaimLog { owner, claim } => self.claim_log(owner, claim)?,
+            Change::Ranges(change) => self.change_ranges(change)?,
             Change::SwitchLog { owner, generation, disks } => {
                 let log = self.held_log(owner, generation)?;
                 (log.generation, log.disks) = (generation, disks);
@@ -91,33 +93,51 @@ impl State {
         }
         let mut replan =
             survive.is_some_and(|survive| std::mem::replace(&mut self.survive, survive) != survive);
-        let mut replaced = 0;
-        for (id, info) in disks.iter().cloned() {
-            let predecessor =
-                self.disk_at(node, &info.path).filter(|old| disks.iter().all(|(present, _)| present != old));
-            let refilling = match (self.disks.get(&id), predecessor) {
-                (Some(known), _) => known.refilling,
-                (None, Some(old)) => {
-                    replaced += u32::from(self.disks.remove(&old).is_some_and(|old| !old.refilling));
-                    self.groups.iter_mut().flatten().filter(|disk| **disk == old).for_each(|disk| *disk = id);
-                    self.remapped();
-                    true
-                }
-                (None, None) => {
-                    replan = true;
-                    false
-                }
-            };
+        let successors = self.successors(node, &disks);
+        for (id, info) in disks {
+            let succeeds = successors.values().any(|&successor| successor == id);
+            replan |= !succeeds && !self.disks.contains_key(&id);
+            let refilling = self.disks.get(&id).map_or(succeeds, |known| known.refilling);
             self.disks.insert(id, DiskInfo { refilling, ..info });
         }
-        if replaced > 0 {
-            let Survives { nodes, disks } = self.upkeep.survives;
-            self.upkeep.overrun |= replaced > disks && nodes == 0;
-            self.upkeep.survives =
-                Survives { nodes: nodes.saturating_sub(1), disks: disks.saturating_sub(replaced) };
-        }
+        replan |= successors.values().collect::<BTreeSet<_>>().len() < successors.len();
+        self.replace(&successors);
         if replan {
             self.replan();
+        }
+    }
+
+    /// The new disk that takes the place of each lost one: the one at its path, or any if the node has kept
+    /// none of its disks.
+    fn successors(&self, node: NodeId, disks: &[(DiskId, DiskInfo)]) -> BTreeMap<DiskId, DiskId> {
+        let new: Vec<_> = disks.iter().filter(|(id, _)| !self.disks.contains_key(id)).collect();
+        let is_lost = |(id, info): &(&DiskId, &DiskInfo)| {
+            info.node == node && disks.iter().all(|(present, _)| present != *id)
+        };
+        let mut any = new.iter().cycle().take(if new.len() == disks.len() { usize::MAX } else { 0 });
+        let succeed = |(&old, lost): (&DiskId, &DiskInfo)| {
+            let (successor, _) =
+                new.iter().find(|(_, info)| info.path == lost.path).or_else(|| any.next())?;
+            Some((old, *successor))
+        };
+        self.disks.iter().filter(is_lost).filter_map(succeed).collect()
+    }
+
+    /// The disks are all of one node.
+    fn replace(&mut self, successors: &BTreeMap<DiskId, DiskId>) {
+        for disk in self.groups.iter_mut().flatten() {
+            *disk = *successors.get(disk).unwrap_or(disk);
+        }
+        let lost = successors.keys().filter_map(|old| self.disks.remove(old));
+        let lost = lost.filter(|old| !old.refilling).count() as u32;
+        if lost > 0 {
+            let Survives { nodes, disks } = self.upkeep.survives;
+            self.upkeep.overrun |= lost > disks && nodes == 0;
+            let nodes = nodes.saturating_sub(1);
+            self.upkeep.survives = Survives { nodes, disks: disks.saturating_sub(lost).max(nodes) };
+        }
+        if !successors.is_empty() {
+            self.remapped();
         }
     }
 
@@ -144,6 +164,7 @@ impl State {
             // Within what was to be survived, such a run is a write that a crash cut short.
             self.upkeep.lost_data |= std::mem::take(&mut self.upkeep.overrun) && undecodable > 0;
             self.upkeep.survives = self.possible();
+            self.limit_claim_to_voters();
             self.disks.values_mut().for_each(|disk| disk.refilling = false);
         }
     }
@@ -162,6 +183,7 @@ mod tests {
             size: 1,
             mount: "/".into(),
             refilling: false,
+            problem: None,
         };
         let disks = disks.iter().map(|&id| (DiskId(id), info(id))).collect();
         let info =
@@ -185,20 +207,5 @@ mod tests {
         enrol(&mut state, &[10, 11, 2, 3, 4, 15]);
         state.apply(Change::Surveyed { wanted: state.upkeep.wanted, undecodable: 1 }).unwrap();
         assert!(state.upkeep.lost_data);
-    }
-
-    #[test]
-    fn a_claim_takes_the_log_from_its_earlier_owner() {
-        let (mut state, owner) = (State::default(), OwnerId(1));
-        (0..2).for_each(|_| state.apply(Change::ClaimLog { owner, holds: None }).unwrap());
-        let before = state.clone();
-        for change in [
-            Change::ClaimLog { owner, holds: Some(1) },
-            Change::SwitchLog { owner, generation: 1, disks: vec![] },
-            Change::Checkpoint { owner, generation: 1, root: None, next: RecordNumber(5) },
-        ] {
-            assert_eq!(state.apply(change), Err(Error::Deposed));
-        }
-        assert_eq!(state, before);
     }
 }

@@ -1,9 +1,21 @@
 //! The replicated cluster state: nodes, disks, placement, and where each log is.
 
 mod change;
-mod local;
+mod cluster;
+mod enrol;
+mod follow;
+mod found;
+mod lead;
+mod link;
+mod message;
+mod raft;
+mod ranges;
 mod register;
+mod roster;
 mod state;
+#[cfg(test)]
+mod tests;
+mod voters;
 
 use std::sync::Arc;
 
@@ -11,9 +23,13 @@ use async_trait::async_trait;
 use onefold_block::Result;
 
 pub use change::{Change, Enrolment};
-pub use local::LocalControl;
+pub use cluster::{Cluster, Settings};
+pub use found::JoinError;
+pub use ranges::{Claim, Range, RangeChange, Ranges};
 pub use register::{Register, RegisterError};
+pub use roster::Member;
 pub use state::{DiskInfo, LogState, NodeInfo, State, Upkeep};
+pub use voters::Voter;
 
 #[async_trait]
 pub trait Control: Send + Sync {
@@ -26,7 +42,8 @@ pub trait Control: Send + Sync {
     /// A state that holds every change committed before the call.
     async fn current(&self) -> Result<Arc<State>>;
 
-    /// Commits the change, and returns the state that it made.
+    /// Commits the change, and returns the state that it made. It is applied at most once, but after
+    /// `Unavailable` it may have been, or may yet be.
     async fn change(&self, change: Change) -> Result<Arc<State>>;
 
     /// Whether this node should do the cluster's upkeep. Two may think so at once.

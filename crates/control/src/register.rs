@@ -46,15 +46,35 @@ impl Register {
         Ok(latest(disks, &copies(disks)?)?.value)
     }
 
+    /// The latest value on these disks, though the missing ones may hold a later.
+    pub fn salvage(disks: &[LocalDisk]) -> Result<Option<Vec<u8>>, RegisterError> {
+        Ok(newest(&copies(disks)?).value)
+    }
+
     /// Takes the register over. From the first write on its members are `disks`, and those earlier members
-    /// that are absent but not `retired`.
-    pub async fn open(disks: Vec<LocalDisk>, retired: &[DiskId]) -> Result<Self, RegisterError> {
+    /// that are `awaited`.
+    pub async fn open(disks: Vec<LocalDisk>, awaited: &[DiskId]) -> Result<Self, RegisterError> {
         let copies = copies(&disks)?;
-        let mut latest = latest(&disks, &copies)?;
+        let latest = latest(&disks, &copies)?;
+        Self::take_over(disks, copies, latest, awaited).await
+    }
+
+    /// Makes an empty register of `disks` alone.
+    pub async fn reset(disks: Vec<LocalDisk>) -> Result<Self, RegisterError> {
+        let copies = copies(&disks)?;
+        Self::take_over(disks, copies, Copy::default(), &[]).await
+    }
+
+    async fn take_over(
+        disks: Vec<LocalDisk>,
+        copies: Vec<Option<Copy>>,
+        mut latest: Copy,
+        awaited: &[DiskId],
+    ) -> Result<Self, RegisterError> {
         let promised = 1 + copies.iter().flatten().map(|copy| copy.promised).max().unwrap_or(0);
         let promises = copies.into_iter().map(|copy| Copy { promised, ..copy.unwrap_or_default() }).collect();
         let before = latest.members.clone();
-        latest.members.retain(|member| !retired.contains(member));
+        latest.members.retain(|member| awaited.contains(member));
         latest.members.extend(disks.iter().map(|disk| disk.label().disk));
         (latest.promised, latest.written) = (promised, (promised, 0));
 
@@ -102,8 +122,12 @@ fn copies(disks: &[LocalDisk]) -> Result<Vec<Option<Copy>>, RegisterError> {
     disks.iter().map(copy).collect::<Result<_>>().map_err(RegisterError::Failed)
 }
 
+fn newest(copies: &[Option<Copy>]) -> Copy {
+    copies.iter().flatten().max_by_key(|copy| copy.written).cloned().unwrap_or_default()
+}
+
 fn latest(disks: &[LocalDisk], copies: &[Option<Copy>]) -> Result<Copy, RegisterError> {
-    let latest = copies.iter().flatten().max_by_key(|copy| copy.written).cloned().unwrap_or_default();
+    let latest = newest(copies);
     let witnesses = disks.iter().zip(copies).filter(|(_, copy)| copy.is_some());
     let present = witnesses.filter(|(disk, _)| latest.members.contains(&disk.label().disk)).count();
     if latest.value.is_some() && 2 * present <= latest.members.len() {
@@ -140,7 +164,7 @@ mod tests {
                 };
                 let disks = (0..).zip(&faulty).filter(|(id, _)| !absent.contains(id)).map(open).collect();
                 power.fail_after(rng.u64(..70));
-                match Register::open(disks, &[]).await {
+                match Register::open(disks, &[0, 1, 2, 3, 4].map(DiskId)).await {
                     Ok(mut register) => {
                         let found = register.value().map(|value| value[0]);
                         assert!(found >= acknowledged, "seed {seed}, start {start}");

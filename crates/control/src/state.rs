@@ -1,8 +1,7 @@
 //! What the cluster agrees on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_block::record::Record;
 use onefold_block::{Address, ClusterId, DiskId, Epoch, NodeId, OwnerId, RecordNumber, RunId};
 use onefold_derrick::{Home, Survives};
 use serde::{Deserialize, Serialize};
@@ -20,21 +19,21 @@ pub struct State {
     pub incarnation: u32,
     pub epoch: Epoch,
     pub nodes: BTreeMap<NodeId, NodeInfo>,
+    pub members: BTreeMap<NodeId, crate::Member>,
+    /// One set, or two while one gives way to the other.
+    pub voters: Vec<BTreeSet<crate::Voter>>,
     pub disks: BTreeMap<DiskId, DiskInfo>,
     /// The disk of each component of each group. Their number is a power of two, and a group is a prefix
     /// of run positions.
     pub groups: Vec<Vec<DiskId>>,
     /// Rises whenever the place or code that a run should have changes.
     pub map_version: u64,
+    pub ranges: crate::Ranges,
+    /// The log of each range.
     pub logs: BTreeMap<OwnerId, LogState>,
     pub upkeep: Upkeep,
     /// Derived from the root key, so that any node can check an admin request while the metadata is down.
     pub admin_key: Option<[u8; 32]>,
-}
-
-impl Record for State {
-    const NAME: &'static str = "the control state";
-    const VERSION: u8 = 1;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +58,8 @@ pub struct DiskInfo {
     pub mount: String,
     /// It replaced a lost disk, and repair has not yet given it all that that one held.
     pub refilling: bool,
+    /// Why it is out of service, as its node last reported.
+    pub problem: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +116,6 @@ impl State {
 
     /// All that a cluster of this shape can survive of what was asked.
     pub fn possible(&self) -> Survives {
-        Survives::possible(self.survive, &self.homes())
+        Survives::possible(self.survive, &self.homes()).least(self.best_voters_survive())
     }
 }

@@ -32,10 +32,11 @@ pub struct Report {
 }
 
 impl View {
-    /// What the weakest log survives. None if one has lost its majority.
-    fn logs_survive(&self) -> Option<Survives> {
+    /// What the voters and the weakest log survive. None if one has lost its majority.
+    fn majorities_survive(&self) -> Option<Survives> {
+        let voters = self.state.voters_survive(|disk| self.fleet.disk(disk).is_some())?;
         let mut logs = self.state.logs.values().filter(|log| !log.disks.is_empty());
-        logs.try_fold(self.state.possible(), |least, log| {
+        logs.try_fold(voters, |least, log| {
             Some(least.least(self.majority_survives(&log.disks)?))
         })
     }
@@ -45,7 +46,7 @@ impl Engine {
     /// It costs no call.
     pub fn is_available(&self) -> bool {
         let view = self.view();
-        left_of(view.state.possible(), &view.down()).is_some() && view.logs_survive().is_some()
+        left_of(view.state.possible(), &view.down()).is_some() && view.majorities_survive().is_some()
     }
 
     pub async fn report(&self) -> Report {
@@ -65,7 +66,7 @@ impl Engine {
         let whole = components().filter(|disk| is_whole(disk)).count().max(1);
         let stored_bytes = (u128::from(counted) * components().count() as u128 / whole as u128) as u64;
 
-        let survives = view.survives().least(view.logs_survive().unwrap_or_default());
+        let survives = view.survives().least(view.majorities_survive().unwrap_or_default());
         let repairing = state.upkeep.wanted > state.upkeep.done
             || !self.0.damaged.lock().is_empty()
             || self.0.wrote_irregular.load(std::sync::atomic::Ordering::Relaxed);

@@ -1,0 +1,167 @@
+//! The entries of the Raft log: the layers' changes, and the comings and goings of nodes.
+//!
+//! Whatever is said of a node names one start of its process, so a late word about an earlier start does
+//! nothing.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use onefold_block::{ClusterId, DiskId, Error, NodeId};
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, Enrolment, NodeInfo, State};
+
+/// What control itself keeps of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    /// Random for each start of the process.
+    pub(crate) start: u64,
+    /// None for a node without disks.
+    pub(crate) seat: Option<u64>,
+    /// This start has stopped for good.
+    pub(crate) left: bool,
+    pub(crate) report: Report,
+}
+
+/// What a heartbeat says of its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// Its register can be written.
+    pub can_vote: bool,
+    pub problems: BTreeMap<DiskId, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Presence {
+    Up(Report),
+    Down,
+    /// A storage node stays down until it starts again. Any other is forgotten.
+    Gone,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sighting {
+    pub node: NodeId,
+    pub start: u64,
+    pub presence: Presence,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Arrival {
+    pub enrolment: Enrolment,
+    pub member: Member,
+    /// These two count only for the cluster's first node.
+    pub cluster: ClusterId,
+    pub first_survive: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    Change(Change),
+    Arrive(Box<Arrival>),
+    Observe(Vec<Sighting>),
+}
+
+/// It leaves out the contents, which may be a key.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Change(_) => "a change",
+            Self::Arrive(_) => "an arrival",
+            Self::Observe(_) => "sightings",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Refusal {
+    Failed(Error),
+    /// Another node has this one's name or place.
+    Taken(String),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Failed(error) => error,
+            Refusal::Taken(why) => Self::Unavailable(why),
+        }
+    }
+}
+
+pub(crate) fn name_is_taken(holder: &NodeInfo) -> String {
+    let NodeInfo { name, address, .. } = holder;
+    format!("the node at {address} is already called {name:?}; give this one another --name")
+}
+
+impl State {
+    /// A refused command leaves the state as it was.
+    pub(crate) fn obey(&mut self, command: Command) -> Result<(), Refusal> {
+        match command {
+            Command::Change(change) => self.apply(change).map_err(Refusal::Failed),
+            Command::Arrive(arrival) => self.arrive(*arrival),
+            Command::Observe(sightings) => {
+                sightings.into_iter().for_each(|sighting| self.observe(sighting));
+                self.number += 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn arrive(
+        &mut self,
+        Arrival { enrolment, member, cluster, first_survive }: Arrival,
+    ) -> Result<(), Refusal> {
+        let (node, info, storage) = (enrolment.node, &enrolment.info, self.storage_nodes());
+        let is_elsewhere = |other: &NodeInfo| other.up && other.address != info.address;
+        let mut displaced = Vec::new();
+        for (&id, other) in self.nodes.iter().filter(|&(&id, _)| id != node) {
+            if other.name == info.name && (storage.contains(&id) || is_elsewhere(other)) {
+                return Err(Refusal::Taken(name_is_taken(other)));
+            } else if !storage.contains(&id) && (other.name == info.name || other.address == info.address) {
+                displaced.push(id);
+            }
+        }
+        if let Some(NodeInfo { name, address, .. }) =
+            self.nodes.get(&node).filter(|other| is_elsewhere(other))
+            && enrolment.disks.iter().all(|(disk, _)| !self.disks.contains_key(disk))
+        {
+            return Err(Refusal::Taken(format!("the node at {address} has taken the place of {name:?}")));
+        }
+
+        if self.nodes.is_empty() {
+            (self.cluster, self.survive) = (cluster, first_survive);
+        }
+        displaced.into_iter().for_each(|id| self.forget(id));
+        let sighting = Sighting { node, start: member.start, presence: Presence::Up(member.report.clone()) };
+        self.members.insert(node, member);
+        self.apply(Change::Enrol(enrolment)).map_err(Refusal::Failed)?;
+        self.observe(sighting);
+        self.review_claim();
+        Ok(())
+    }
+
+    fn observe(&mut self, Sighting { node, start, presence }: Sighting) {
+        let member = self.members.get_mut(&node).filter(|member| member.start == start && !member.left);
+        let (Some(member), Some(info)) = (member, self.nodes.get_mut(&node)) else { return };
+        info.up = matches!(presence, Presence::Up(_));
+        match presence {
+            Presence::Up(report) => {
+                for (id, disk) in self.disks.iter_mut().filter(|(_, disk)| disk.node == node) {
+                    disk.problem = report.problems.get(id).cloned();
+                }
+                if std::mem::replace(&mut member.report, report).can_vote != member.report.can_vote {
+                    self.review_claim();
+                }
+            }
+            Presence::Down => {}
+            Presence::Gone if member.seat.is_some() => member.left = true,
+            Presence::Gone => self.forget(node),
+        }
+    }
+
+    fn forget(&mut self, node: NodeId) {
+        self.nodes.remove(&node);
+        self.members.remove(&node);
+    }
+}

@@ -1,0 +1,6 @@
+//! Whole clusters on an in-memory network, faulty disks and paused time.
+
+mod faults;
+mod joining;
+mod storage;
+mod world;
