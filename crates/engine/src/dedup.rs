@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use async_trait::async_trait;
 use futures::future::join_all;
 use onefold_block::record::Record;
-use onefold_block::{Address, Error, Fingerprint, NodeId, Result, RunId};
+use onefold_block::{Address, Error, Fingerprint, NodeId, Result, RunId, Shard};
 use onefold_disk::index::{Edit, Index};
 use onefold_env::{Env, Pool};
 use serde::{Deserialize, Serialize};
@@ -20,13 +20,6 @@ use tokio::time::timeout;
 use crate::Engine;
 use crate::fleet::View;
 use crate::layout::PATIENCE;
-
-#[async_trait]
-pub trait Shard: Send + Sync {
-    async fn look_up(&self, fingerprints: Vec<Fingerprint>) -> Result<Vec<Option<Address>>>;
-    async fn insert(&self, addresses: Vec<Address>) -> Result<()>;
-    async fn remove(&self, fingerprints: Vec<Fingerprint>) -> Result<()>;
-}
 
 pub struct LocalShard {
     name: u64,

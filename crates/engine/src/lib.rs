@@ -18,7 +18,8 @@ mod survey;
 mod write;
 mod writer;
 
-pub use dedup::{LocalShard, Shard};
+pub use dedup::LocalShard;
 pub use engine::{Config, Counters, Engine};
 pub use fleet::Fleet;
 pub use health::{Health, Report};
+pub use onefold_block::Shard;
