@@ -3,17 +3,24 @@
 //! Nothing here shares code with the store: the client signs and parses by itself, so a mistake cannot cancel
 //! out. Calls panic on what a test cannot go on from; those named `try_` return the error instead.
 
+mod binaries;
+mod cluster;
+mod daemon;
 mod data;
+mod port;
 mod process;
 mod s3;
 mod store;
 mod wait;
 
+pub use binaries::{Admin, Binaries};
+pub use cluster::{Cluster, Node, Role, SECRET};
 pub use data::{KIB, MIB, random_bytes};
+pub use port::Port;
 pub use process::{Exit, Process, Usage};
 pub use s3::{
     Auth, Checksum, Client, Flaw, Keys, Payload, Request, Response, Signed, Wire, Xml, content_md5, etag_of,
     multipart_etag_of, now, sha256_hex,
 };
-pub use store::{Binaries, Setup, Store};
+pub use store::{Setup, Store};
 pub use wait::{PATIENCE, wait_for};

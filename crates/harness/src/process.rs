@@ -5,7 +5,7 @@ use std::fs;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use crate::wait_for;
@@ -74,6 +74,23 @@ impl Process {
     /// Sends SIGTERM without waiting for its effect.
     pub fn ask_to_stop(&mut self) {
         self.signal(Signal::TERM);
+    }
+
+    /// Sends SIGTERM and waits for the exit.
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.ask_to_stop();
+        self.wait().status
+    }
+
+    /// Sends SIGSTOP and waits until it has taken hold.
+    pub fn freeze(&mut self) {
+        self.signal(Signal::STOP);
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), WaitIdOptions::STOPPED).expect("a child to stop");
+    }
+
+    /// Sends SIGCONT.
+    pub fn wake(&mut self) {
+        self.signal(Signal::CONT);
     }
 
     /// Sends SIGKILL and waits until the process is gone.

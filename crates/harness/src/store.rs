@@ -1,53 +1,13 @@
 //! One `onefold serve` process, with its disks in a temporary folder and its ports chosen by the kernel.
 
-use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
-use crate::{Client, Exit, Keys, Process};
-
-/// The programs under test. [`binaries!`](crate::binaries) finds them.
-#[derive(Clone, Copy)]
-pub struct Binaries {
-    pub onefold: &'static str,
-    pub nodectl: &'static str,
-}
-
-/// The [`Binaries`] that cargo built for the calling test or benchmark.
-#[macro_export]
-macro_rules! binaries {
-    () => {
-        $crate::Binaries { onefold: env!("CARGO_BIN_EXE_onefold"), nodectl: env!("CARGO_BIN_EXE_nodectl") }
-    };
-}
-
-impl Binaries {
-    /// `onefold` with the root key and no arguments.
-    pub fn onefold(&self) -> Command {
-        with_root_key(self.onefold)
-    }
-
-    /// `nodectl` with the root key and no arguments.
-    pub fn nodectl(&self) -> Command {
-        with_root_key(self.nodectl)
-    }
-}
-
-fn with_root_key(program: &str) -> Command {
-    let mut command = Command::new(program);
-    // The developer's own settings must not point a test at a real store.
-    for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"ONEFOLD_") {
-            command.env_remove(name);
-        }
-    }
-    let keys = Keys::root();
-    command.env("ONEFOLD_ACCESS_KEY", keys.access).env("ONEFOLD_SECRET_KEY", keys.secret);
-    command
-}
+use crate::daemon::{Daemon, wipe};
+use crate::{Admin, Binaries, Client, Exit, Keys, Process};
 
 /// How to start a [`Store`]: one disk and default settings, unless changed.
 pub struct Setup {
@@ -91,8 +51,9 @@ impl Setup {
     /// Returns once the store serves.
     pub fn start(self) -> Store {
         let dir = TempDir::with_prefix_in("onefold-", &self.parent).expect("a folder for the disks");
-        let serving = Serving::start(self.command(dir.path())).expect("the store to start");
-        Store { serving, earlier_logs: String::new(), setup: self, dir }
+        let mut daemon = Daemon::spawn("the store", self.command(dir.path()));
+        let ports = Ports::of(&mut daemon).expect("the store to start");
+        Store { daemon, ports, setup: self, dir }
     }
 
     fn command(&self, dir: &Path) -> Command {
@@ -114,45 +75,33 @@ fn disk_in(dir: &Path, index: usize) -> PathBuf {
     dir.join(format!("disk{index}"))
 }
 
-struct Serving {
-    process: Process,
+struct Ports {
     s3: SocketAddr,
     admin: SocketAddr,
 }
 
-impl Serving {
-    fn start(mut command: Command) -> Result<Self, Exit> {
-        let mut process = Process::spawn(&mut command);
-        let (s3, admin) = process.wait_ready(|process| {
-            let stdout = process.stdout();
-            announced(&stdout, "S3:").zip(announced(&stdout, "Admin:"))
-        })?;
-        Ok(Self { process, s3, admin })
+impl Ports {
+    fn of(daemon: &mut Daemon) -> Result<Self, Exit> {
+        Ok(Self { s3: daemon.announced("S3:")?, admin: daemon.announced("Admin:")? })
     }
-}
-
-/// The address on the finished line that starts with `label`.
-fn announced(stdout: &str, label: &str) -> Option<SocketAddr> {
-    let rest = stdout.split_inclusive('\n').find_map(|line| line.strip_prefix(label)?.strip_suffix('\n'))?;
-    rest.trim().strip_prefix("http://")?.parse().ok()
 }
 
 /// Dropping it kills the process and removes the disks.
 pub struct Store {
     // Declared before `dir`, so that the process dies before its disks go.
-    serving: Serving,
-    earlier_logs: String,
+    daemon: Daemon,
+    ports: Ports,
     setup: Setup,
     dir: TempDir,
 }
 
 impl Store {
     pub fn s3(&self) -> SocketAddr {
-        self.serving.s3
+        self.ports.s3
     }
 
     pub fn admin(&self) -> SocketAddr {
-        self.serving.admin
+        self.ports.admin
     }
 
     /// A client with the root key. A restart changes the port, so take a new one after it.
@@ -161,12 +110,12 @@ impl Store {
     }
 
     pub fn pid(&self) -> u32 {
-        self.serving.process.pid()
+        self.daemon.process.pid()
     }
 
     /// The latest process, for its output and for finer control of its end.
     pub fn process(&mut self) -> &mut Process {
-        &mut self.serving.process
+        &mut self.daemon.process
     }
 
     /// The command line that starts this store.
@@ -181,8 +130,7 @@ impl Store {
 
     /// Sends SIGTERM and waits for the exit.
     pub fn terminate(&mut self) -> ExitStatus {
-        self.process().ask_to_stop();
-        self.process().wait().status
+        self.process().terminate()
     }
 
     /// Kills the process if it still runs, and starts another on the same disks.
@@ -191,10 +139,8 @@ impl Store {
     }
 
     pub fn try_restart(&mut self) -> Result<(), Exit> {
-        self.kill();
-        let serving = Serving::start(self.command())?;
-        self.earlier_logs = self.log();
-        self.serving = serving;
+        self.daemon.respawn(self.command());
+        self.ports = Ports::of(&mut self.daemon)?;
         Ok(())
     }
 
@@ -205,39 +151,27 @@ impl Store {
 
     /// Leaves an empty folder where the disk was.
     pub fn wipe_disk(&self, index: usize) {
-        fs::remove_dir_all(self.disk(index)).expect("a disk to wipe");
-        fs::create_dir(self.disk(index)).expect("an empty folder in its place");
+        wipe(&self.disk(index));
     }
 
     /// The standard error of every process so far.
     pub fn log(&self) -> String {
-        self.earlier_logs.clone() + &self.serving.process.stderr()
+        self.daemon.log()
     }
 
-    /// Runs `nodectl --admin ADDR` with these arguments.
     pub fn nodectl(&self, args: &[&str]) -> Exit {
-        Process::run(self.setup.binaries.nodectl().arg("--admin").arg(self.admin().to_string()).args(args))
+        self.operator().nodectl(args)
     }
 
-    /// The document of `nodectl --json status`.
     pub fn status(&self) -> serde_json::Value {
-        serde_json::from_str(&self.nodectl(&["--json", "status"]).success()).expect("one JSON document")
+        self.operator().status()
     }
 
-    /// A number from the status, such as `stored_bytes`.
     pub fn count(&self, field: &str) -> u64 {
-        let status = self.status();
-        status[field].as_u64().unwrap_or_else(|| panic!("no number `{field}` in {status}"))
+        self.operator().count(field)
     }
-}
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        const LINES: usize = 20;
-        if std::thread::panicking() {
-            let log = self.log();
-            let tail: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(LINES)).collect();
-            eprintln!("The store's log ends:\n{}", tail.join("\n"));
-        }
+    fn operator(&self) -> Admin {
+        Admin { binaries: self.setup.binaries, address: self.admin() }
     }
 }

@@ -1,0 +1,206 @@
+//! A cluster of real processes on loopback. A node keeps its ports and its command line for life.
+
+use std::net::SocketAddr;
+use std::ops::{Index, IndexMut};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::daemon::{Daemon, wipe};
+use crate::{Admin, Binaries, Client, Keys, PATIENCE, Port, Process, wait_for};
+
+pub const SECRET: &str = "the secret of a test cluster";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// `onefold storage-node`, with one disk.
+    Storage,
+    /// `onefold access-node`.
+    Access,
+    /// `onefold serve`, with one disk.
+    Serve,
+}
+
+/// All that goes into a node's command line.
+struct Plan {
+    binaries: Binaries,
+    role: Role,
+    secret: Option<&'static str>,
+    name: String,
+    dir: PathBuf,
+    /// Empty for the founder.
+    join: Vec<SocketAddr>,
+    s3: Option<Port>,
+    rpc: Port,
+    admin: Port,
+}
+
+impl Plan {
+    fn disk(&self) -> PathBuf {
+        self.dir.join(&self.name)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.binaries.onefold();
+        command.current_dir(&self.dir).envs(self.secret.map(|secret| ("ONEFOLD_CLUSTER_SECRET", secret)));
+        match self.role {
+            Role::Storage => command.args(["storage-node", "--name", &self.name, "--disk"]).arg(self.disk()),
+            Role::Access => command.arg("access-node"),
+            Role::Serve => command.args(["serve", "--disk"]).arg(self.disk()),
+        };
+        if self.role == Role::Storage && self.join.is_empty() {
+            command.arg("--init");
+        }
+        let own = [("--rpc", &self.rpc), ("--admin", &self.admin)].into_iter();
+        let own =
+            own.chain(self.s3.iter().map(|port| ("--s3", port))).map(|(flag, port)| (flag, port.address()));
+        for (flag, address) in own.chain(self.join.iter().map(|&seed| ("--join", seed))) {
+            command.arg(flag).arg(address.to_string());
+        }
+        command
+    }
+}
+
+pub struct Node {
+    daemon: Daemon,
+    plan: Plan,
+}
+
+impl Node {
+    fn spawn(plan: Plan) -> Self {
+        Self { daemon: Daemon::spawn(&plan.name, plan.command()), plan }
+    }
+
+    pub fn role(&self) -> Role {
+        self.plan.role
+    }
+
+    pub fn rpc(&self) -> SocketAddr {
+        self.plan.rpc.address()
+    }
+
+    pub fn admin(&self) -> SocketAddr {
+        self.plan.admin.address()
+    }
+
+    /// None for a storage node.
+    pub fn s3(&self) -> Option<SocketAddr> {
+        self.plan.s3.as_ref().map(Port::address)
+    }
+
+    /// A client with the root key.
+    pub fn client(&self) -> Client {
+        Client::new(self.s3().expect("a node that serves S3"), Keys::root())
+    }
+
+    pub fn operator(&self) -> Admin {
+        Admin { binaries: self.plan.binaries, address: self.admin() }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.daemon.process.pid()
+    }
+
+    /// The latest process, to kill, stop, freeze or wake.
+    pub fn process(&mut self) -> &mut Process {
+        &mut self.daemon.process
+    }
+
+    /// Kills the process if it still runs, and starts another without waiting for it.
+    pub fn respawn(&mut self) {
+        self.daemon.respawn(self.plan.command());
+    }
+
+    pub fn wait_ready(&mut self) {
+        if let Err(exit) = self.daemon.announced("Admin:") {
+            panic!("{} did not start: {exit}", self.plan.name);
+        }
+    }
+
+    /// Leaves an empty folder where its disk was.
+    pub fn wipe(&self) {
+        wipe(&self.plan.disk());
+    }
+
+    /// The standard error of every process so far.
+    pub fn log(&self) -> String {
+        self.daemon.log()
+    }
+}
+
+/// Nodes are numbered in the order of their adding. Dropping it kills them and removes their disks.
+pub struct Cluster {
+    // Declared before `dir`, so that the processes die before their disks go.
+    pub nodes: Vec<Node>,
+    binaries: Binaries,
+    dir: TempDir,
+}
+
+impl Cluster {
+    /// Starts the nodes all at once, with their disks under `parent`, and waits until they are settled.
+    /// The first founds the cluster, which is to survive two failures.
+    pub fn start(binaries: Binaries, parent: &Path, roles: &[(Role, usize)]) -> Self {
+        let dir = TempDir::with_prefix_in("onefold-", parent).expect("a folder for the disks");
+        let mut cluster = Self { nodes: Vec::new(), binaries, dir };
+        cluster.grow(roles);
+        cluster
+    }
+
+    /// Adds so many nodes of each role, and waits until the cluster is settled.
+    pub fn grow(&mut self, roles: &[(Role, usize)]) {
+        for role in roles.iter().flat_map(|&(role, count)| std::iter::repeat_n(role, count)) {
+            self.nodes.push(Node::spawn(self.plan(role)));
+        }
+        self.settle();
+    }
+
+    /// Starts a node that tries to join with another secret, or none. It is not counted among the nodes.
+    pub fn outsider(&self, role: Role, secret: Option<&'static str>) -> Node {
+        Node::spawn(Plan { secret, ..self.plan(role) })
+    }
+
+    fn plan(&self, role: Role) -> Plan {
+        Plan {
+            binaries: self.binaries,
+            role,
+            secret: Some(SECRET),
+            name: format!("{role:?}-{}", self.nodes.len()).to_lowercase(),
+            dir: self.dir.path().into(),
+            join: self.nodes.iter().filter(|node| node.role() != Role::Access).map(Node::rpc).collect(),
+            s3: (role != Role::Storage).then(Port::reserve),
+            rpc: Port::reserve(),
+            admin: Port::reserve(),
+        }
+    }
+
+    /// Waits until every node is up, and no repair or move is pending.
+    pub fn settle(&mut self) {
+        self.nodes.iter_mut().for_each(Node::wait_ready);
+        let (nodes, patience) = (self.nodes.len().to_string(), format!("{}s", PATIENCE.as_secs() - 10));
+        self[0].operator().nodectl(&["wait", "--nodes", &nodes, "--timeout", &patience]).success();
+    }
+
+    /// The number of the Raft leader, as the last node knows it.
+    pub fn leader(&self) -> usize {
+        wait_for("a leader", || {
+            let status = self.nodes.last()?.operator().status();
+            let leader = status["nodes"].as_array()?.iter().find(|node| node["leader"] == true)?;
+            self.nodes.iter().position(|node| leader["address"] == node.rpc().to_string())
+        })
+    }
+}
+
+impl Index<usize> for Cluster {
+    type Output = Node;
+
+    fn index(&self, node: usize) -> &Node {
+        &self.nodes[node]
+    }
+}
+
+impl IndexMut<usize> for Cluster {
+    fn index_mut(&mut self, node: usize) -> &mut Node {
+        &mut self.nodes[node]
+    }
+}
