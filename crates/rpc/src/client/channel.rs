@@ -1,6 +1,7 @@
 //! One open HTTP/2 connection, as the service that tonic's clients call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -20,6 +21,9 @@ use crate::greeting::Greeting;
 use crate::socket::Socket;
 use crate::status::{broken, not_delivered};
 
+/// Half of what HTTP/2 can number on one connection. A busy one gets there in a day.
+const MOST_CALLS: u32 = if cfg!(test) { 5000 } else { 1 << 29 };
+
 pub(super) fn with_bulk<T>(message: T, bulk: Bulk) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     request.extensions_mut().insert(bulk);
@@ -33,6 +37,7 @@ struct Inner {
     sender: SendRequest<Bytes>,
     caller: Arc<Caller>,
     node: Option<NodeId>,
+    calls: AtomicU32,
 }
 
 impl Channel {
@@ -52,11 +57,17 @@ impl Channel {
             .max_local_error_reset_streams(None)
             .handshake(socket)
             .await?;
-        Ok((Self(Arc::new(Inner { sender, caller, node })), connection))
+        Ok((Self(Arc::new(Inner { sender, caller, node, calls: AtomicU32::new(0) })), connection))
+    }
+
+    /// Whether it is time for a new connection.
+    pub fn is_worn(&self) -> bool {
+        self.0.calls.load(Relaxed) >= MOST_CALLS
     }
 
     async fn exchange(self, request: Request<Body>) -> Result<Response<Whole>, Status> {
-        let Inner { sender, caller, node } = &*self.0;
+        let Inner { sender, caller, node, calls } = &*self.0;
+        calls.fetch_add(1, Relaxed);
         let (mut head, body) = request.into_parts();
         let frames = framing::splice(body.collect().await?.to_bytes(), Bulk::take(&mut head.extensions))?;
         let mut uri = head.uri.into_parts();

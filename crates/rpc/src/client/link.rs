@@ -4,7 +4,6 @@
 //! Calls in flight then fail with the connection, and new ones fail at once. Any byte from the peer is a
 //! sign of life, so one that is only busy is left alone.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -32,6 +31,8 @@ const PROBE: Duration = Duration::from_millis(200);
 const PROBE_AFTER_REFUSAL: Duration = Duration::from_millis(500);
 /// Most probes give up on connecting this early, because TCP is slow to repeat a lost first packet.
 const HASTY_CONNECT: Duration = Duration::from_millis(250);
+/// A worn connection ends with its last call, or after this much silence.
+const DRAINING: Duration = Duration::from_secs(30);
 
 enum State {
     /// Nothing speaks against the peer yet. Calls wait.
@@ -160,23 +161,27 @@ impl Link {
         let socket = Socket::new(stream);
         let lost = |error: h2::Error| not_delivered(format!("the connection was lost ({error})"));
         let work = async {
-            let (channel, connection) =
+            let (channel, mut connection) =
                 Channel::open(socket.clone(), self.caller.clone(), self.peer.node).await.map_err(lost)?;
             tokio::select! {
                 biased;
-                greeted = self.greet(channel) => greeted,
-                ended = connection => Err(ended.map_or_else(lost, |()| not_delivered("it hung up"))),
+                greeted = self.greet(channel) => greeted.map(|()| connection),
+                ended = &mut connection => Err(ended.map_or_else(lost, |()| not_delivered("it hung up"))),
             }
         };
         match socket.drive(SILENCE, work).await {
+            Ok(Ok(worn)) => {
+                tokio::spawn(async move { socket.drive(DRAINING, worn).await.ok() });
+                (not_delivered("the connection is being renewed"), false)
+            }
             Ok(Err(why)) => (why, false),
             Err(error) => (not_delivered(error.to_string()), error.kind() == std::io::ErrorKind::TimedOut),
         }
     }
 
-    /// Says `Hello` for as long as the peer welcomes it.
-    async fn greet(&self, channel: Channel) -> Result<Infallible, Status> {
-        loop {
+    /// Says `Hello` until the peer turns it down, or the connection is worn.
+    async fn greet(&self, channel: Channel) -> Result<(), Status> {
+        while !channel.is_worn() {
             let disks = match NodeClient::new(channel.clone()).hello(Empty {}).await {
                 Ok(offer) => offer.into_inner().disks,
                 Err(why) if why.code() == Code::PermissionDenied => return Err(why),
@@ -189,6 +194,7 @@ impl Link {
             sleep(PROBE).await;
             timeout(KEEPALIVE - PROBE, self.wanted.notified()).await.ok();
         }
+        Ok(())
     }
 }
 

@@ -115,13 +115,18 @@ impl Listener for PipeListener {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn slow_calls_keep_their_connections_and_unused_ones_are_closed() {
+async fn piped() -> (Arc<Pipes>, Node, Client) {
     let (incoming, listener) = queue::unbounded_channel();
     let pipes =
         Arc::new(Pipes { incoming, listener: Some(PipeListener(listener)).into(), connections: 0.into() });
     let transport = Transport::insecure(pipes.clone());
     let (node, client) = (Node::start_at(transport.clone(), "").await, member(transport));
+    (pipes, node, client)
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_calls_keep_their_connections_and_unused_ones_are_closed() {
+    let (pipes, node, client) = piped().await;
     let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
     let unconnected = tasks();
 
@@ -133,5 +138,20 @@ async fn slow_calls_keep_their_connections_and_unused_ones_are_closed() {
     assert_eq!(answer, Err(CallError::NoAnswer("pipe: no answer within 100s".into())));
     until(async || tasks() == unconnected).await;
     assert_eq!(*pipes.connections.lock(), 2);
+    say(&client, &node.peer, Topic::Metadata, "hi").await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worn_connection_is_renewed_without_failing_a_call() {
+    let (pipes, node, client) = piped().await;
+    let chatter = async {
+        while *pipes.connections.lock() < 2 {
+            say(&client, &node.peer, Topic::Metadata, "hi").await.unwrap();
+            sleep(Duration::from_millis(1)).await;
+        }
+    };
+    let (slow, ()) =
+        tokio::join!(client.call(&node.peer, Topic::Metadata, "hang".into(), PATIENCE / 2), chatter);
+    assert_eq!(slow, Err(CallError::NoAnswer("pipe: no answer within 15s".into())));
     say(&client, &node.peer, Topic::Metadata, "hi").await.unwrap();
 }
