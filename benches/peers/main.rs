@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use report::Report;
-use server::{Kind, Server};
+use server::{Kind, Layout, Server};
 use trial::Trial;
 use workloads::GROUPS;
 
@@ -34,6 +34,9 @@ pub struct Options {
     /// Measure only rows whose name contains this, in any case; may be repeated
     #[arg(long, value_name = "SUBSTRING")]
     only: Vec<String>,
+    /// Run each server as six processes with a disk each; Onefold also has an access node, and mutual TLS
+    #[arg(long)]
+    cluster: bool,
     /// Measure only this server
     #[arg(long)]
     server: Option<Kind>,
@@ -52,6 +55,10 @@ pub struct Options {
 }
 
 impl Options {
+    fn layout(&self) -> Layout {
+        if self.cluster { Layout::Cluster } else { Layout::Machine }
+    }
+
     fn selects(&self, row: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|part| row.to_lowercase().contains(&part.to_lowercase()))
     }
@@ -65,8 +72,10 @@ async fn main() -> Result<()> {
     if !options.bench && !options.smoke {
         return Ok(());
     }
-    let groups: Vec<_> =
-        GROUPS.iter().filter(|group| group.rows().any(|row| options.selects(&row.name))).collect();
+    let groups: Vec<_> = GROUPS
+        .iter()
+        .filter(|group| group.rows(options.layout()).any(|row| options.selects(&row.name)))
+        .collect();
     ensure!(!groups.is_empty(), "no row's name contains any of {:?}", options.only);
     std::fs::create_dir_all(&options.dir).with_context(|| format!("creating {}", options.dir.display()))?;
     let dir = options.dir.canonicalize()?;
@@ -76,7 +85,7 @@ async fn main() -> Result<()> {
     for round in 1..=options.rounds {
         for group in &groups {
             for &kind in &kinds {
-                let server = Server::start(kind, &dir).await?;
+                let server = Server::start(kind, options.layout(), &dir).await?;
                 eprintln!("round {round}: {kind:?}, pid {:?}", server.pids());
                 let samples =
                     Trial::run(&server, group, &options).await.with_context(|| format!("{kind:?}"))?;

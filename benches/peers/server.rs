@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
-use onefold_harness::{Client, MIB, Setup, Store, Usage, binaries};
+use onefold_harness::{Client, Cluster, MIB, Node, Role, Setup, Store, Usage, binaries};
 
 use crate::minio::Minio;
 
@@ -17,8 +17,20 @@ pub enum Kind {
     Minio,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// One process has all the disks.
+    Machine,
+    /// Each disk has a process.
+    Cluster,
+}
+
+/// A cluster's access node comes after its storage nodes.
+const ACCESS: usize = DISKS;
+
 enum Running {
     Onefold(Box<Store>),
+    Cluster(Cluster),
     Minio(Minio),
 }
 
@@ -30,13 +42,18 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(kind: Kind, dir: &Path) -> Result<Self> {
+    pub async fn start(kind: Kind, layout: Layout, dir: &Path) -> Result<Self> {
         let running = match kind {
+            Kind::Onefold if layout == Layout::Cluster => Running::Cluster(Cluster::start(
+                binaries!(),
+                dir,
+                &[(Role::Storage, DISKS), (Role::Access, 1)],
+            )),
             Kind::Onefold => {
                 let setup = Setup::new(binaries!()).disks(DISKS).args(&["--survive", &SURVIVE.to_string()]);
                 Running::Onefold(setup.within(dir).start().into())
             }
-            Kind::Minio => Running::Minio(Minio::start(dir).await?),
+            Kind::Minio => Running::Minio(Minio::start(layout, dir).await?),
         };
         Ok(Self { running, file_system: File::open(dir)? })
     }
@@ -44,6 +61,7 @@ impl Server {
     pub fn client(&self) -> Client {
         match &self.running {
             Running::Onefold(store) => store.client(),
+            Running::Cluster(cluster) => cluster[ACCESS].client(),
             Running::Minio(minio) => minio.client(),
         }
     }
@@ -51,7 +69,8 @@ impl Server {
     pub fn pids(&self) -> Vec<u32> {
         match &self.running {
             Running::Onefold(store) => vec![store.pid()],
-            Running::Minio(minio) => vec![minio.pid()],
+            Running::Cluster(cluster) => cluster.nodes.iter().map(Node::pid).collect(),
+            Running::Minio(minio) => minio.pids(),
         }
     }
 
@@ -62,7 +81,7 @@ impl Server {
     /// The size of the server's own cache, not counting the kernel's.
     pub fn cache_size(&self) -> usize {
         match self.running {
-            Running::Onefold(_) => 64 * MIB,
+            Running::Onefold(_) | Running::Cluster(_) => 64 * MIB,
             Running::Minio(_) => 0,
         }
     }
@@ -71,6 +90,7 @@ impl Server {
     pub fn stored_bytes(&self) -> Option<u64> {
         match &self.running {
             Running::Onefold(store) => Some(store.count("stored_bytes")),
+            Running::Cluster(cluster) => Some(cluster[ACCESS].operator().count("stored_bytes")),
             Running::Minio(_) => None,
         }
     }

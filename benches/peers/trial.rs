@@ -49,7 +49,9 @@ impl<'a> Trial<'a> {
 
         let mut samples = Vec::new();
         // The PUT runs even when it is not reported, so that the other steps always meet the same store.
-        for row in group.rows().filter(|row| row.step == Step::Put || options.selects(&row.name)) {
+        for row in
+            group.rows(options.layout()).filter(|row| row.step == Step::Put || options.selects(&row.name))
+        {
             let sample = match row.step {
                 Step::Put => trial.put(&row).await?,
                 Step::Get => trial.get(&row).await?,

@@ -2,6 +2,8 @@
 
 use onefold_harness::{KIB, MIB};
 
+use crate::server::Layout;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Put,
@@ -22,22 +24,23 @@ pub struct Group {
     pub size: usize,
     pub clients: usize,
     pub content: Content,
-    steps: &'static [(Step, f64)],
+    /// With the targets for one machine and for a cluster.
+    steps: &'static [(Step, [f64; 2])],
 }
 
 pub const GROUPS: [Group; 5] = {
     use Content::{MostlyDuplicate, New};
     use Step::{Delete, Get, List, Put};
     [
-        Group { size: 16 * MIB, clients: 8, content: New, steps: &[(Put, 2.0), (Get, 2.0)] },
-        Group { size: 16 * MIB, clients: 8, content: MostlyDuplicate, steps: &[(Put, 3.0)] },
-        Group { size: MIB, clients: 32, content: New, steps: &[(Put, 4.0), (Get, 4.0)] },
-        Group { size: 256 * MIB, clients: 1, content: New, steps: &[(Put, 1.3), (Get, 2.0)] },
+        Group { size: 16 * MIB, clients: 8, content: New, steps: &[(Put, [2.0, 1.5]), (Get, [2.0, 1.5])] },
+        Group { size: 16 * MIB, clients: 8, content: MostlyDuplicate, steps: &[(Put, [3.0, 2.0])] },
+        Group { size: MIB, clients: 32, content: New, steps: &[(Put, [4.0, 2.0]), (Get, [4.0, 2.0])] },
+        Group { size: 256 * MIB, clients: 1, content: New, steps: &[(Put, [1.3, 1.2]), (Get, [2.0, 1.2])] },
         Group {
             size: 4 * KIB,
             clients: 32,
             content: New,
-            steps: &[(Put, 10.0), (Get, 3.0), (List, 10.0), (Delete, 10.0)],
+            steps: &[(Put, [10.0, 2.0]), (Get, [3.0, 2.0]), (List, [10.0, 2.0]), (Delete, [10.0, 2.0])],
         },
     ]
 };
@@ -56,8 +59,8 @@ pub struct Row {
 }
 
 impl Group {
-    pub fn rows(&self) -> impl Iterator<Item = Row> {
-        self.steps.iter().map(|&(step, target)| self.row(step, target))
+    pub fn rows(&self, layout: Layout) -> impl Iterator<Item = Row> {
+        self.steps.iter().map(move |&(step, targets)| self.row(step, targets[layout as usize]))
     }
 
     fn row(&self, step: Step, target: f64) -> Row {
