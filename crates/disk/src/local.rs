@@ -9,6 +9,7 @@ use bytes::Bytes;
 use onefold_block::{Error, RecordNumber, Result, RunId};
 use onefold_env::Pool;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use crate::appender::{Appender, Book};
 use crate::fragments::{self, Fragments};
@@ -21,6 +22,8 @@ use crate::{Check, Disk, Fragment, FragmentHead, FragmentKey, Label, LogId, LogT
 
 /// Fragments leave this much of the file system to logs, indexes and the control state.
 const HEADROOM: u64 = 64 << 20;
+/// Calls that may wait on one disk at once. A disk that hangs must not take all the pool's threads.
+const JOBS: usize = 32;
 
 #[derive(Clone)]
 pub struct Options {
@@ -44,6 +47,7 @@ struct Parts {
     label: Label,
     cap: Option<u64>,
     io: Pool,
+    jobs: Arc<Semaphore>,
     fs: Arc<dyn FileSystem>,
     service: Arc<Service>,
     fragments: Arc<Appender<Fragments>>,
@@ -69,7 +73,17 @@ impl LocalDisk {
         let (book, first) = Logs::recover(segments(logs::SUFFIX)?)?;
         let logs = Appender::new(book, io.clone(), first, segment_bytes / 16);
         let control = Mutex::new(Slots::open(&*fs, "control")?);
-        Ok(Self(Arc::new(Parts { label, cap, io, fs, service, fragments, logs, control })))
+        Ok(Self(Arc::new(Parts {
+            label,
+            cap,
+            io,
+            jobs: Semaphore::new(JOBS).into(),
+            fs,
+            service,
+            fragments,
+            logs,
+            control,
+        })))
     }
 
     pub fn label(&self) -> Label {
@@ -117,8 +131,12 @@ impl LocalDisk {
         job: impl FnOnce(&Parts) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.0.service.check()?;
-        let disk = self.0.clone();
-        self.0.io.run(move || job(&disk)).await
+        let (disk, turn) = (self.0.clone(), self.0.jobs.clone().acquire_owned().await);
+        let run = move || {
+            let _turn = turn;
+            job(&disk)
+        };
+        self.0.io.run(run).await
     }
 
     fn free_bytes(&self) -> Result<u64> {

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use crate::Engine;
 use crate::fleet::View;
-use crate::layout::PATIENCE;
+use crate::layout::{PATIENCE, SILENCE};
 
 pub struct LocalShard {
     name: u64,
@@ -153,8 +153,8 @@ impl Engine {
     pub(crate) async fn find_duplicates(&self, fingerprints: &[Fingerprint]) -> Vec<Option<Address>> {
         let view = self.view();
         let look_up = |(shard, places): (Result<Arc<dyn Shard>>, Vec<usize>)| async move {
-            let hints =
-                shard.ok()?.look_up(places.iter().map(|&at| fingerprints[at]).collect()).await.ok()?;
+            let asked = places.iter().map(|&at| fingerprints[at]).collect();
+            let hints = timeout(SILENCE, shard.ok()?.look_up(asked)).await.ok()?.ok()?;
             Some(places.into_iter().zip(hints))
         };
         let shards = view.by_shard(fingerprints.iter().copied().zip(0..));
@@ -181,13 +181,15 @@ impl Engine {
         run: RunId,
         mut hints: Vec<(usize, Address)>,
     ) -> Vec<(usize, Address)> {
-        // A cached layout may predate a repair, so a weak one gets a second look.
+        // A cached layout may predate a repair or a restart, so a weak or old one gets a second look.
         for _ in 0..2 {
             let Ok(layout) = self.layout(run).await else { break };
             if self.0.damaged.lock().contains(&run) {
                 break;
             }
-            if layout.spread.survives(view).is_some_and(|survives| survives.covers(view.survives())) {
+            let is_safe =
+                layout.spread.survives(view).is_some_and(|survives| survives.covers(view.survives()));
+            if is_safe && layout.incarnation >= view.state.incarnation {
                 hints.retain(|(_, address)| layout.manifest.entry(address).is_ok());
                 return hints;
             }

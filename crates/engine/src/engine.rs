@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use onefold_block::{Address, Block, BlockStore, BlockWriter, Epoch, Flow, Result, RunId, Serial};
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Fleet;
 use crate::fleet::View;
+use crate::irregular::Irregular;
 use crate::lane::Lane;
 use crate::layout::Layouts;
 use crate::writer::Writer;
@@ -54,8 +55,7 @@ pub(crate) struct Shared {
     pub shared_tree: Arc<Lane>,
     /// Runs in which a read met damage. They give no dedup hits until they are repaired.
     pub damaged: Mutex<BTreeSet<RunId>>,
-    /// A run was written with less than its whole group, or to a map since replaced.
-    pub wrote_irregular: AtomicBool,
+    pub irregular: Irregular,
     pub stop: CancellationToken,
     incarnation: u32,
     serials: AtomicU64,
@@ -80,7 +80,7 @@ impl Engine {
             shared_data: Lane::new(Class::Data, Flow::Shared),
             shared_tree: Lane::new(Class::Tree, Flow::Shared),
             damaged: Mutex::default(),
-            wrote_irregular: AtomicBool::new(false),
+            irregular: Irregular::default(),
             stop,
             incarnation: config.incarnation,
             serials: AtomicU64::new(0),

@@ -69,7 +69,7 @@ impl Engine {
         let survives = view.survives().least(view.majorities_survive().unwrap_or_default());
         let repairing = state.upkeep.wanted > state.upkeep.done
             || !self.0.damaged.lock().is_empty()
-            || self.0.wrote_irregular.load(std::sync::atomic::Ordering::Relaxed);
+            || self.0.irregular.is_pending(view);
         let is_sound =
             usage.len() == state.disks.len() && survives == state.possible() && !state.upkeep.lost_data;
         let health = match (self.is_available(), is_sound) {

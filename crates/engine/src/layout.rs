@@ -22,6 +22,8 @@ use crate::manifest::{Entry, Manifest};
 
 /// How long a disk may lag behind the others before a read goes on without it.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
+/// How long a disk that is needed may say nothing.
+pub(crate) const SILENCE: Duration = Duration::from_secs(5);
 
 /// The fragments of one generation of a run.
 #[derive(Clone, Debug)]
@@ -65,6 +67,8 @@ impl Spread {
 pub(crate) struct Layout {
     pub spread: Spread,
     pub manifest: Manifest,
+    /// The cluster's incarnation when the disks said so. A node that has started since may have less.
+    pub incarnation: u32,
 }
 
 #[derive(Clone)]
@@ -107,7 +111,7 @@ impl View {
         };
         let mut asked: FuturesUnordered<_> =
             homes.into_iter().collect::<BTreeSet<_>>().into_iter().map(list).collect();
-        let mut answers = Answers::default();
+        let (mut answers, started) = (Answers::default(), tokio::time::Instant::now());
         while !asked.is_empty() {
             let answer: Result<Option<Result<_>>, _> = tokio::time::timeout(PATIENCE, asked.next()).await;
             match answer {
@@ -115,7 +119,9 @@ impl View {
                     answers.fragments.extend(heads.into_iter().map(|head| (home, head)))
                 }
                 Ok(_) => answers.incomplete = true,
-                Err(_) if answers.best(self).is_some() => return Answers { incomplete: true, ..answers },
+                Err(_) if started.elapsed() > SILENCE || answers.best(self).is_some() => {
+                    return Answers { incomplete: true, ..answers };
+                }
                 Err(_) => {}
             }
         }
@@ -140,11 +146,14 @@ impl Engine {
         if let Some(layout) = self.0.layouts.0.get(&run) {
             return Ok(layout);
         }
-        let load = async {
-            let view = self.view();
-            self.load_layout(&view, view.find(run).await?).await.map(Arc::new)
-        };
-        Box::pin(self.0.layouts.0.get_or_insert_async(&run, load)).await
+        // In a task, since other readers wait for this load, and a download whose client stalls is not polled.
+        let engine = self.clone();
+        let loading = tokio::spawn(async move {
+            let view = engine.view();
+            let load = async { engine.load_layout(&view, view.find(run).await?).await.map(Arc::new) };
+            engine.0.layouts.0.get_or_insert_async(&run, load).await
+        });
+        loading.await.unwrap_or_else(|_| Err(Error::Unavailable("the node is stopping".into())))
     }
 
     pub(crate) async fn load_layout(&self, view: &View, spread: Spread) -> Result<Layout> {
@@ -154,7 +163,7 @@ impl Engine {
         let read = self.read_body(view, &spread, range.clone(), Check::Caller).await?.slice(range.clone());
         let bytes =
             if matches(&read) { read } else { self.read_suspect(view, &spread, range, matches).await? };
-        Ok(Layout { manifest: Manifest::decode(&bytes)?, spread })
+        Ok(Layout { manifest: Manifest::decode(&bytes)?, spread, incarnation: view.state.incarnation })
     }
 
     pub(crate) fn forget_layout(&self, run: RunId) {

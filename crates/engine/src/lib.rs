@@ -8,6 +8,7 @@ mod dedup;
 mod engine;
 mod fleet;
 mod health;
+mod irregular;
 mod lane;
 mod layout;
 mod log;

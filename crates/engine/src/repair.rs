@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use onefold_block::{Error, Result, RunId};
-use onefold_control::Change;
 use onefold_derrick::{Home, Plan, plan};
 use onefold_disk::{Check, FragmentKey};
 
@@ -19,6 +18,7 @@ use crate::fleet::View;
 use crate::layout::Spread;
 
 pub(crate) const UPKEEP_TICK: Duration = Duration::from_millis(250);
+pub(crate) const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Found {
@@ -30,6 +30,20 @@ pub(crate) enum Found {
 impl View {
     fn usual_plan(&self, spread: &Spread) -> Option<Plan> {
         plan(&self.state.components(spread.run), self.state.survive, spread.shape.class)
+    }
+
+    /// A recoding that one full disk refuses would leave its fragments on all the others, at every attempt.
+    async fn check_room(&self, plan: &Plan, spread: &Spread) -> Result<()> {
+        let usage = |home: &Home| {
+            let disk = self.disk(home.disk);
+            async { disk?.usage().await }
+        };
+        let usages = try_join_all(plan.homes.iter().map(usage)).await?;
+        if usages.iter().all(|usage| usage.free_bytes > spread.shape.body_len.into()) {
+            Ok(())
+        } else {
+            Err(Error::Full)
+        }
     }
 
     /// Whether the run is one whole generation, just where the map wants it.
@@ -78,13 +92,20 @@ impl Engine {
                 Spread { holders: [&best.holders[..], &gaps].concat(), ..best.clone() }
             }
             None => {
+                view.check_room(&plan, best).await?;
                 let body = self.read_whole(view, best).await?;
                 self.write_generation(best.run, generations[0].generation.round + 1, body).await?
             }
         };
         self.forget_layout(kept.run);
         self.0.counters.runs_repaired.fetch_add(1, Relaxed);
-        if !self.view().is_settled(std::slice::from_ref(&kept)) {
+        // A node that has been frozen may have coded for a map that is long gone.
+        let state = if generations.len() == 1 && kept.generation == best.generation {
+            self.0.control.state()
+        } else {
+            self.0.control.current().await?
+        };
+        if !(View { state, ..self.view() }).is_settled(std::slice::from_ref(&kept)) {
             return Err(Error::Unavailable(format!("run {} waits for a disk", kept.run)));
         }
 
@@ -114,16 +135,20 @@ impl Engine {
         loop {
             tokio::time::sleep(UPKEEP_TICK).await;
             let view = self.view();
-            if view.down().is_empty() && self.0.wrote_irregular.swap(false, Relaxed) {
-                let asked = self.0.control.change(Change::WantSurvey(view.state.possible())).await;
-                self.0.wrote_irregular.fetch_or(asked.is_err(), Relaxed);
-            }
+            self.ask_for_survey_if_due(&view).await;
             let damaged: Vec<RunId> = self.0.damaged.lock().iter().copied().collect();
+            let mut held_up = false;
             for run in damaged {
-                match self.mend(&view, run).await {
+                match self.mend(&self.view(), run).await {
                     Ok(()) => drop(self.0.damaged.lock().remove(&run)),
-                    Err(error) => tracing::debug!(%run, %error, "a damaged run is not repaired yet"),
+                    Err(error) => {
+                        tracing::debug!(%run, %error, "a damaged run is not repaired yet");
+                        held_up = true;
+                    }
                 }
+            }
+            if held_up {
+                tokio::time::sleep(RETRY).await;
             }
         }
     }
@@ -132,18 +157,25 @@ impl Engine {
         if !view.state.components(run).iter().all(|home| view.is_up(home)) {
             return Err(Error::Unavailable("a disk of its group is down".into()));
         }
-        let generations = Spread::of(view.ask(run, view.up()).await.fragments);
-        match self.repair(view, generations, true).await {
-            Ok(_) => tracing::info!(%run, "repaired a damaged run"),
-            // No new object may lean on it. Uploading the same data again then stores it afresh.
-            Err(Error::Damaged(why)) => {
-                tracing::error!(%run, why, "a run is damaged beyond repair");
-                if let Ok(layout) = self.layout(run).await {
-                    view.unindex(layout.manifest.addresses(run)).await?;
-                }
+        let answers = view.ask(run, view.up()).await;
+        let why = match self.repair(view, Spread::of(answers.fragments), true).await {
+            Ok(Found::Sound) => {
+                tracing::info!(%run, "repaired a damaged run");
+                return Ok(());
             }
+            Ok(Found::Undecodable) if answers.incomplete => {
+                return Err(Error::Unavailable("a disk is silent".into()));
+            }
+            Ok(Found::Undecodable) => "too few fragments are left".into(),
+            Err(Error::Damaged(why)) => why,
             Err(error) => return Err(error),
+        };
+        tracing::error!(%run, why, "a run is damaged beyond repair");
+        // No new object may lean on it. Uploading the same data again then stores it afresh.
+        if let Ok(layout) = self.layout(run).await {
+            view.unindex(layout.manifest.addresses(run)).await?;
         }
+        self.forget_layout(run);
         Ok(())
     }
 }

@@ -4,10 +4,9 @@
 //! the disks' indexes, except for the runs it works on. It waits until every disk is up or replaced.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use onefold_block::{Error, Result, RunId, Serial};
 use onefold_control::Change;
 use onefold_derrick::Home;
@@ -16,11 +15,10 @@ use onefold_disk::{FragmentHead, FragmentKey};
 use crate::Engine;
 use crate::fleet::View;
 use crate::layout::Spread;
-use crate::repair::{Found, UPKEEP_TICK};
+use crate::repair::{Found, RETRY, UPKEEP_TICK};
 
 const PAGE: usize = 2048;
 const RUNS_AT_ONCE: usize = 4;
-const RETRY: Duration = Duration::from_secs(2);
 const LAST_RUN: RunId =
     RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
 
@@ -48,7 +46,7 @@ impl Engine {
     }
 
     async fn survey(&self, view: &View) -> Result<()> {
-        let (mut next, mut undecodable) = (Some(RunId::default()), 0);
+        let (mut next, mut undecodable, mut outcome) = (Some(RunId::default()), 0, Ok(()));
         while let Some(from) = next {
             if self.0.control.state().map_version != view.state.map_version || !self.0.control.leads() {
                 return Ok(());
@@ -57,9 +55,13 @@ impl Engine {
             (runs, next) = view.list_runs(from).await?;
             let visits =
                 stream::iter(runs).map(|(run, fragments)| self.visit(view, run, Spread::of(fragments)));
-            let found: Vec<Found> = visits.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
-            undecodable += found.iter().filter(|&&found| found == Found::Undecodable).count() as u64;
+            // One run that cannot be repaired now must not keep the later ones waiting.
+            for found in visits.buffer_unordered(RUNS_AT_ONCE).collect::<Vec<_>>().await {
+                undecodable += u64::from(found == Ok(Found::Undecodable));
+                outcome = outcome.and(found.map(drop));
+            }
         }
+        outcome?;
         let upkeep = &view.state.upkeep;
         if upkeep.wanted > upkeep.done {
             self.0.control.change(Change::Surveyed { wanted: upkeep.wanted, undecodable }).await?;

@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use onefold_block::record::Record;
 use onefold_block::{Block, Error, Generation, Result, RunId};
-use onefold_control::Change;
 use onefold_derrick::{Class, Home, Plan, plan, tolerance};
 use onefold_disk::{Fragment, FragmentHead, Payload};
 
@@ -27,11 +26,12 @@ impl Engine {
         let bytes = blocks.iter().map(Block::stored_len).sum();
         let (manifest, mut pieces) = self.0.env.cpu.run_sized(bytes, || Manifest::of(blocks)).await;
         pieces.push(manifest.encode().into());
+        let incarnation = self.0.control.state().incarnation;
         let spread = self.write_generation(run, 0, Body { class, pieces }).await?;
         drop(permit);
 
         let addresses = manifest.addresses(run);
-        self.0.layouts.0.insert(run, Arc::new(Layout { spread, manifest }));
+        self.0.layouts.0.insert(run, Arc::new(Layout { spread, manifest, incarnation }));
         self.0.counters.runs_written.fetch_add(1, Relaxed);
         self.index_soon(addresses).await;
         Ok(())
@@ -59,9 +59,8 @@ impl Engine {
                 Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
             let failures = view.put(&spread, &spread.holders, &payloads).await;
             if failures.is_empty() {
-                if !lost.is_empty() || self.0.control.state().map_version != view.state.map_version {
-                    self.admit_irregular(&plan).await?;
-                }
+                let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
+                self.note_written(&view, survives, !lost.is_empty()).await?;
                 return Ok(spread);
             }
             for (home, error) in failures {
@@ -87,16 +86,6 @@ impl Engine {
             .cpu
             .run_sized(body.pieces.iter().map(|piece| piece.len()).sum(), move || encode(&body, &plan))
             .await
-    }
-
-    /// `status` must not promise more than this run survives, not even once the missing disks are back.
-    async fn admit_irregular(&self, plan: &Plan) -> Result<()> {
-        self.0.wrote_irregular.store(true, Relaxed);
-        let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
-        if !survives.covers(self.0.control.state().upkeep.survives) {
-            self.0.control.change(Change::WantSurvey(survives)).await?;
-        }
-        Ok(())
     }
 }
 
