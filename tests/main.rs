@@ -1,4 +1,4 @@
-//! Black-box tests of a real `onefold serve` process. AWS's documented behaviour is the specification.
+//! Black-box tests of real `onefold` processes. AWS's documented behaviour is the specification.
 
 #![allow(clippy::unwrap_used)]
 
@@ -7,6 +7,7 @@ mod fixture;
 mod addressing;
 mod buckets;
 mod checksums;
+mod cluster;
 mod conditions;
 mod copies;
 mod dedup;
