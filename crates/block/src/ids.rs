@@ -35,7 +35,7 @@ id! {
     NodeId
 }
 id! {
-    /// The access node that a log belongs to.
+    /// The log of a key range. An id is used again once its log is retired.
     OwnerId
 }
 id! {

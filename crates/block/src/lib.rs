@@ -8,6 +8,7 @@ mod log;
 mod memory;
 mod peer;
 pub mod record;
+mod shard;
 mod store;
 
 pub use block::{Block, CodecId, Content, Domain, Kind};
@@ -16,7 +17,8 @@ pub use error::{Error, Result};
 pub use ids::{
     Address, ClusterId, DiskId, DomainId, Epoch, Fingerprint, Generation, NodeId, OwnerId, RunId, Serial,
 };
-pub use log::{Log, LogStore, RecordNumber, Recovered};
+pub use log::{Log, LogStore, RecordNumber, Recovered, Sealed, Tenure};
 pub use memory::MemoryStore;
 pub use peer::{CallError, Handler, Messenger, Peer, Topic};
+pub use shard::Shard;
 pub use store::{BlockStore, BlockWriter, Flow};

@@ -18,6 +18,19 @@ impl RecordNumber {
     }
 }
 
+/// One node's right to a log, for one range of keys. Later ones compare higher.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tenure(pub u64);
+
+/// A log that its holder has closed with every record in the tree at `root`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    pub log: OwnerId,
+    pub generation: u64,
+    pub root: Option<Address>,
+    pub next: RecordNumber,
+}
+
 pub struct Recovered {
     /// The tree of the last checkpoint.
     pub root: Option<Address>,
@@ -30,12 +43,16 @@ pub struct Recovered {
 
 #[async_trait]
 pub trait LogStore: Send + Sync {
-    /// Takes over `owner`'s log. Every earlier handle to it is deposed.
-    async fn open(&self, owner: OwnerId) -> Result<Recovered>;
+    /// Takes over `owner`'s log. Every earlier handle to it is deposed. Fails with `Deposed` if `tenure`
+    /// is over.
+    async fn open(&self, owner: OwnerId, tenure: Tenure) -> Result<Recovered>;
 }
 
 #[async_trait]
 pub trait Log: Send + Sync {
+    /// Higher at each opening, and whenever the log has moved to other disks.
+    fn generation(&self) -> u64;
+
     /// Commits one record of at most 16 MiB. Call it one at a time and to completion. After an error the
     /// record's fate is unknown and this handle appends no more: open the log again to learn it.
     async fn append(&self, record: Bytes) -> Result<RecordNumber>;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Log, LogStore, OwnerId,
-    RecordNumber, Recovered, Result, RunId, Serial,
+    RecordNumber, Recovered, Result, RunId, Serial, Tenure,
 };
 
 #[derive(Clone, Default)]
@@ -28,6 +28,7 @@ struct State {
 
 #[derive(Default)]
 struct LogState {
+    tenure: Tenure,
     generation: u64,
     root: Option<Address>,
     first: RecordNumber,
@@ -101,10 +102,13 @@ impl BlockWriter for Writer {
 
 #[async_trait]
 impl LogStore for MemoryStore {
-    async fn open(&self, owner: OwnerId) -> Result<Recovered> {
+    async fn open(&self, owner: OwnerId, tenure: Tenure) -> Result<Recovered> {
         let mut state = self.0.lock();
         let log = state.logs.entry(owner).or_default();
-        log.generation += 1;
+        if tenure < log.tenure {
+            return Err(Error::Deposed);
+        }
+        (log.tenure, log.generation) = (tenure, log.generation + 1);
         let handle = Arc::new(MemoryLog { store: self.clone(), owner, generation: log.generation });
         Ok(Recovered { root: log.root, first: log.first, records: log.records.clone(), log: handle })
     }
@@ -130,6 +134,10 @@ impl MemoryLog {
 
 #[async_trait]
 impl Log for MemoryLog {
+    fn generation(&self) -> u64 {
+        self.generation
+    }
+
     async fn append(&self, record: Bytes) -> Result<RecordNumber> {
         self.as_owner(|log| {
             log.records.push(record);

@@ -31,6 +31,11 @@ impl Transaction {
         &self.view
     }
 
+    /// The generation with which the log was opened for this transaction. Every earlier one is fenced.
+    pub fn generation(&self) -> u64 {
+        self.session.opened
+    }
+
     pub fn put(&mut self, key: Bytes, value: Value) {
         self.changes.push(Change::new(key, Effect::Put(value)));
     }

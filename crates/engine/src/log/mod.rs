@@ -7,12 +7,14 @@
 mod quorum;
 mod takeover;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use onefold_block::{Address, Error, Log, LogStore, OwnerId, RecordNumber, Recovered, Result};
-use onefold_control::Change;
+use onefold_block::{Address, Error, Log, LogStore, OwnerId, RecordNumber, Recovered, Result, Tenure};
+use onefold_control::{Change, Claim};
 use onefold_disk::Payload;
 use tokio::sync::RwLock;
 
@@ -20,8 +22,12 @@ use self::quorum::Quorum;
 use crate::Engine;
 use crate::repair::UPKEEP_TICK;
 
+/// A disk forgets trims when it restarts, so those of retired logs are repeated.
+const RETIRED_TRIM_INTERVAL: Duration = Duration::from_secs(30);
+
 struct ReplicatedLog {
     engine: Engine,
+    generation: AtomicU64,
     /// Held for writing while the log moves. An error once the handle is of no more use.
     quorum: RwLock<Result<Quorum>>,
     /// None while an append is under way, and for good after one has failed.
@@ -30,12 +36,24 @@ struct ReplicatedLog {
 
 #[async_trait]
 impl LogStore for Engine {
-    async fn open(&self, owner: OwnerId) -> Result<Recovered> {
-        let (quorum, state, records) = self.take_over(owner, None).await?;
+    async fn open(&self, owner: OwnerId, tenure: Tenure) -> Result<Recovered> {
+        let (quorum, state, records) = self.take_over(owner, Claim::Tenure(tenure)).await?;
         let next = parking_lot::Mutex::new(Some(state.first.plus(records.len())));
-        let log = Arc::new(ReplicatedLog { engine: self.clone(), quorum: RwLock::new(Ok(quorum)), next });
+        let (generation, quorum) = (quorum.log.generation.into(), RwLock::new(Ok(quorum)));
+        let log = Arc::new(ReplicatedLog { engine: self.clone(), generation, quorum, next });
+        // The first range's log is never retired, so one node at a time does this.
+        if owner == OwnerId(0) {
+            self.spawn(trim_retired(Arc::downgrade(&log)));
+        }
         self.spawn(follow_disks(Arc::downgrade(&log)));
         Ok(Recovered { root: state.root, first: state.first, records, log })
+    }
+}
+
+async fn trim_retired(log: Weak<ReplicatedLog>) {
+    while let Some(engine) = log.upgrade().map(|log| log.engine.clone()) {
+        engine.trim_retired(&engine.0.control.state());
+        tokio::time::sleep(RETIRED_TRIM_INTERVAL).await;
     }
 }
 
@@ -51,7 +69,10 @@ async fn follow_disks(log: Weak<ReplicatedLog>) {
         if let Ok(Quorum { log: id, .. }) = *quorum
             && log.next.lock().is_some()
         {
-            let moved = log.engine.take_over(id.owner, Some(id.generation)).await;
+            let moved = log.engine.take_over(id.owner, Claim::Holds(id.generation)).await;
+            if let Ok((quorum, ..)) = &moved {
+                log.generation.store(quorum.log.generation, Ordering::Relaxed);
+            }
             *quorum = moved.map(|(quorum, ..)| quorum);
         }
     }
@@ -59,6 +80,10 @@ async fn follow_disks(log: Weak<ReplicatedLog>) {
 
 #[async_trait]
 impl Log for ReplicatedLog {
+    fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
+    }
+
     async fn append(&self, record: Bytes) -> Result<RecordNumber> {
         let quorum = self.quorum.read().await;
         let quorum = quorum.as_ref().map_err(Error::clone)?;

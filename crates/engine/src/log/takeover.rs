@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use onefold_block::{DiskId, Error, OwnerId, RecordNumber, Result};
-use onefold_control::{Change, LogState};
+use onefold_control::{Change, Claim, LogState, State};
 use onefold_disk::{LogId, Payload};
 use tokio::time::timeout;
 
@@ -23,9 +23,9 @@ impl Engine {
     pub(super) async fn take_over(
         &self,
         owner: OwnerId,
-        holds: Option<u64>,
+        claim: Claim,
     ) -> Result<(Quorum, LogState, Vec<Bytes>)> {
-        let state = self.0.control.change(Change::ClaimLog { owner, holds }).await?;
+        let state = self.0.control.change(Change::ClaimLog { owner, claim }).await?;
         let claimed = state.logs[&owner].clone();
         let view = View { state, ..self.view() };
         let old =
@@ -50,6 +50,14 @@ impl Engine {
             .await?;
         self.trim(&view.state.disks.keys().copied().collect::<Vec<_>>(), new.log, claimed.first);
         Ok((new, claimed, records))
+    }
+
+    /// Drops what disks still hold of retired logs. A later log with the same id has higher generations.
+    pub(super) fn trim_retired(&self, state: &State) {
+        let disks: Vec<DiskId> = state.disks.keys().copied().collect();
+        for &owner in &state.ranges.retired {
+            self.trim(&disks, LogId { owner, generation: state.number }, RecordNumber(0));
+        }
     }
 
     /// Nothing waits for it: a disk that misses a trim is trimmed at the next.

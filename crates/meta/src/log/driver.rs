@@ -3,6 +3,7 @@
 //! A change is published after its record commits, and before its lock is released or its caller answered.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use onefold_block::record::Record;
 use onefold_block::{Error, Log, RecordNumber, Result};
@@ -14,7 +15,8 @@ use super::merger::Merger;
 use super::session::{Commit, Reply, Request, Session, closed};
 use crate::change::Batch;
 use crate::tree::Merged;
-use crate::{Config, Stats};
+use crate::Stats;
+use crate::maps::Share;
 
 /// A record takes no further transaction once it weighs this much.
 const BATCH_BYTES: usize = 2 << 20;
@@ -27,6 +29,10 @@ pub struct Driver {
     inbox: mpsc::UnboundedReceiver<Request>,
     ledger: Ledger,
     merger: Merger,
+    /// The map's share of memory. Writers have room for twice this.
+    share: usize,
+    /// Room that a smaller share has cancelled while writers held it.
+    owed: usize,
     /// Callers that wait for the records before a number to be merged.
     awaiting_merge: Vec<(RecordNumber, Reply)>,
     stats: Arc<Mutex<Stats>>,
@@ -40,24 +46,24 @@ pub enum Then {
 }
 
 impl Driver {
-    pub fn new(log: Arc<dyn Log>, mut ledger: Ledger, config: &Config, stats: Arc<Mutex<Stats>>) -> Self {
-        let all_room = 2 * config.log_bytes;
+    pub fn new(log: Arc<dyn Log>, mut ledger: Ledger, share: usize, merge_interval: Duration, stats: Arc<Mutex<Stats>>) -> Self {
+        let all_room = 2 * share;
         ledger.open.room = ledger.open.weight.min(all_room);
         let room = all_room - ledger.open.room;
-        let (session, inbox) = Session::new(log.clone(), ledger.snapshot(), room, config.log_bytes);
-        let merger = Merger::new(log.clone(), config.clone());
-        let driver = Self { session, log, inbox, ledger, merger, awaiting_merge: Vec::new(), stats };
+        let (session, inbox) = Session::new(log.clone(), &ledger, room, share);
+        let merger = Merger::new(log.clone(), merge_interval);
+        let driver = Self { session, log, inbox, ledger, merger, share, owed: 0, awaiting_merge: Vec::new(), stats };
         driver.publish();
         driver
     }
 
     /// Serves until the session ends or `stop` resolves. An append is never cut short.
-    pub async fn run(mut self, stop: &mut oneshot::Receiver<()>) -> Then {
+    pub async fn run(mut self, stop: &mut oneshot::Receiver<()>, share: &mut Share) -> Then {
         let then = loop {
             if let Err(why) = self.session.view() {
                 break if why == Error::Deposed { Then::Stop } else { Then::Reopen };
             }
-            self.merger.tend(&mut self.ledger, !self.awaiting_merge.is_empty());
+            self.merger.tend(&mut self.ledger, self.share, !self.awaiting_merge.is_empty());
             tokio::select! {
                 biased;
                 _ = &mut *stop => {
@@ -69,6 +75,7 @@ impl Driver {
                     Some(Err(error)) => self.merge_failed(error),
                     None => {}
                 },
+                () = share.changed() => self.resize(share.bytes()),
                 Some(request) = self.inbox.recv() => self.serve(request).await,
             }
         };
@@ -127,7 +134,7 @@ impl Driver {
         self.stats.lock().merges += 1;
         self.publish();
         self.session.set_stall(None);
-        self.session.give_room(merged.room);
+        self.give_room(merged.room);
         for (_, reply) in self.awaiting_merge.extract_if(.., |(end, _)| *end <= merged.end) {
             drop(reply.send(Ok(())));
         }
@@ -136,6 +143,18 @@ impl Driver {
             replaced.into_iter().for_each(|address| nodes.forget(address));
             drop(merged);
         });
+    }
+
+    fn resize(&mut self, share: usize) {
+        self.owed += 2 * std::mem::replace(&mut self.share, share);
+        self.give_room(2 * share);
+        self.owed -= self.session.resize(share, self.owed);
+    }
+
+    fn give_room(&mut self, bytes: usize) {
+        let repaid = bytes.min(self.owed);
+        self.owed -= repaid;
+        self.session.give_room(bytes - repaid);
     }
 
     fn merge_failed(&mut self, error: Error) {
@@ -152,7 +171,7 @@ impl Driver {
     }
 
     fn publish(&self) {
-        self.session.publish(self.ledger.snapshot());
+        self.session.publish(&self.ledger);
         let mut stats = self.stats.lock();
         stats.log_bytes = self.ledger.weight() as u64;
         stats.carried_bytes = self.ledger.carried_bytes as u64;

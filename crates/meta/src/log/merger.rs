@@ -12,12 +12,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::ledger::Ledger;
-use crate::Config;
 use crate::tree::Merged;
 
 pub struct Merger {
     log: Arc<dyn Log>,
-    config: Config,
+    interval: Duration,
     running: Option<JoinHandle<Outcome>>,
     /// A tree whose checkpoint failed.
     built: Option<Merged>,
@@ -36,17 +35,17 @@ enum Outcome {
 }
 
 impl Merger {
-    pub fn new(log: Arc<dyn Log>, config: Config) -> Self {
-        Self { log, config, running: None, built: None, open_due: None, retry_due: None, failures: 0 }
+    pub fn new(log: Arc<dyn Log>, interval: Duration) -> Self {
+        Self { log, interval, running: None, built: None, open_due: None, retry_due: None, failures: 0 }
     }
 
-    /// Starts a merge if one is due, or `wanted` and possible.
-    pub fn tend(&mut self, ledger: &mut Ledger, wanted: bool) {
+    /// Starts a merge if one is due, the log has filled its `share` of memory, or one is `wanted` and possible.
+    pub fn tend(&mut self, ledger: &mut Ledger, share: usize, wanted: bool) {
         let now = Instant::now();
         if self.open_due.is_none() && ledger.open.weight > 0 {
-            self.open_due = now.checked_add(self.config.merge_interval);
+            self.open_due = now.checked_add(self.interval);
         }
-        let full = ledger.sealed.is_none() && ledger.open.weight >= self.config.log_bytes;
+        let full = ledger.sealed.is_none() && ledger.open.weight >= share;
         if self.running.is_none() && (wanted || full || self.due().is_some_and(|due| due <= now)) {
             self.start(ledger);
         }

@@ -5,11 +5,13 @@
 //! that lacks a record whose fate was unknown.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use onefold_block::{Error, Log, Result};
+use onefold_block::{Address, Error, Log, OwnerId, RecordNumber, Result, Sealed};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 
+use super::ledger::Ledger;
 use super::rounds::Rounds;
 use crate::Snapshot;
 use crate::change::Change;
@@ -37,6 +39,11 @@ pub struct Commit {
 }
 
 pub struct Session {
+    /// The log's generation when the session began.
+    pub opened: u64,
+    log: Arc<dyn Log>,
+    /// The tree and the number of the next record, while the tree holds every record.
+    merged: Mutex<Option<(Option<Address>, RecordNumber)>>,
     /// The committed state, or why the session ended.
     view: Mutex<Result<Snapshot>>,
     rounds: Rounds,
@@ -45,7 +52,8 @@ pub struct Session {
     /// The bytes that the log may still grow by.
     room: Semaphore,
     /// No transaction asks for more room than starts a merge, or it could wait for one that never starts.
-    most_room: u32,
+    most_room: AtomicU32,
+    resized: Notify,
     /// Why merges keep failing, while they do.
     stall: Mutex<Option<Error>>,
     stalled: Notify,
@@ -54,17 +62,21 @@ pub struct Session {
 impl Session {
     pub fn new(
         log: Arc<dyn Log>,
-        view: Snapshot,
+        ledger: &Ledger,
         room: usize,
-        log_bytes: usize,
+        share: usize,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Request>) {
         let (requests, inbox) = mpsc::unbounded_channel();
         let session = Self {
-            view: Mutex::new(Ok(view)),
+            opened: log.generation(),
+            log: log.clone(),
+            merged: Mutex::new(None),
+            view: Mutex::new(Ok(ledger.snapshot())),
             rounds: Rounds::new(log),
             requests,
             room: Semaphore::new(room),
-            most_room: log_bytes.min(TRANSACTION_LIMIT) as u32,
+            most_room: AtomicU32::new(share.min(TRANSACTION_LIMIT) as u32),
+            resized: Notify::new(),
             stall: Mutex::new(None),
             stalled: Notify::new(),
         };
@@ -97,7 +109,17 @@ impl Session {
         self.ask(Request::Merge).await
     }
 
-    pub fn publish(&self, view: Snapshot) {
+    /// Where the log stands, if all of it is merged.
+    pub fn sealed(&self, log: OwnerId) -> Result<Sealed> {
+        self.view()?;
+        let unmerged = || Error::Unavailable("the metadata log has unmerged records".into());
+        let (root, next) = self.merged.lock().ok_or_else(unmerged)?;
+        Ok(Sealed { log, generation: self.log.generation(), root, next })
+    }
+
+    pub fn publish(&self, ledger: &Ledger) {
+        *self.merged.lock() = (ledger.weight() == 0).then_some((ledger.tree.root, ledger.open.end));
+        let view = ledger.snapshot();
         // The old view may be the last to hold much memory, so it is dropped outside the lock.
         let old = self.view.lock().as_mut().ok().map(|current| std::mem::replace(current, view));
         drop(old);
@@ -105,6 +127,13 @@ impl Session {
 
     pub fn give_room(&self, bytes: usize) {
         self.room.add_permits(bytes);
+    }
+
+    /// Has waiting writers ask anew, within `share`. Takes away up to `excess` of free room, and tells how much.
+    pub fn resize(&self, share: usize, excess: usize) -> usize {
+        self.most_room.store(share.min(TRANSACTION_LIMIT) as u32, Ordering::SeqCst);
+        self.resized.notify_waiters();
+        self.room.forget_permits(excess)
     }
 
     /// While there is a `stall`, writers that find the log full get it as their error instead of waiting.
@@ -134,14 +163,18 @@ impl Session {
     }
 
     async fn take_room(&self, weight: usize) -> Result<usize> {
-        let room = self.most_room.min(weight as u32);
-        let permit = tokio::select! {
-            biased;
-            permit = self.room.acquire_many(room) => permit.map_err(|_| self.why_ended())?,
-            stall = self.wait_for_stall() => self.room.try_acquire_many(room).map_err(|_| stall)?,
-        };
-        permit.forget();
-        Ok(room as usize)
+        loop {
+            let resized = self.resized.notified();
+            let room = self.most_room.load(Ordering::SeqCst).min(weight as u32);
+            let permit = tokio::select! {
+                biased;
+                permit = self.room.acquire_many(room) => permit.map_err(|_| self.why_ended())?,
+                stall = self.wait_for_stall() => self.room.try_acquire_many(room).map_err(|_| stall)?,
+                () = resized => continue,
+            };
+            permit.forget();
+            return Ok(room as usize);
+        }
     }
 
     async fn wait_for_stall(&self) -> Error {

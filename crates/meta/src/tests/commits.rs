@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
-use onefold_block::{Error, MemoryStore, OwnerId};
+use onefold_block::{Error, MemoryStore, OwnerId, Tenure};
 use onefold_env::Env;
 
 use super::store::{Call, Store};
 use super::{carrying, get, key, manual, open, put, settle, until, value};
-use crate::{Config, Map, Value};
+use crate::{Config, Map, Maps, Value};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn counters_under_their_locks_lose_no_increment() {
     let store = Arc::new(MemoryStore::default());
     let config = Config { log_bytes: 10_000, ..Config::default() };
-    let map = Map::open(store.clone(), store, OwnerId(1), Env::system(), config).await.unwrap();
+    let map = Maps::new(store.clone(), store, &Env::system(), config).open(OwnerId(1), Tenure(0)).await.unwrap();
     let count = async |map: Map, counter| {
         for _ in 0..200 {
             let mut transaction = map.lock(&key(counter)).await.unwrap();

@@ -94,5 +94,5 @@ async fn the_cache_keeps_to_its_size() {
     let (_, map, _) = cold_tree(Config { cache_bytes: 100_000, ..manual() }).await;
     let mut cursor = map.snapshot().await.unwrap().scan(b"", END);
     while cursor.next().await.unwrap().is_some() {}
-    assert!((50_000..=100_000).contains(&map.stats().cache_bytes));
+    assert!((50_000..=100_000).contains(&map.snapshot().await.unwrap().tree().nodes.cache_bytes()));
 }

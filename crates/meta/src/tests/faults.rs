@@ -1,14 +1,12 @@
 //! What the map does when the store fails it, or another owner takes over.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use onefold_block::{Error, LogStore, OwnerId};
-use onefold_env::Env;
+use onefold_block::{Error, LogStore, OwnerId, Tenure};
 
 use super::store::{Call, Fate, Store};
-use super::{END, carrying, get, key, manual, open, put, put_all, shape, until, value};
-use crate::{Config, Map};
+use super::{END, carrying, get, key, manual, maps, open, put, put_all, shape, until, value};
+use crate::Config;
 
 #[tokio::test(start_paused = true)]
 async fn after_a_failed_append_calls_fail_fast_until_the_log_tells_its_fate() {
@@ -126,8 +124,8 @@ async fn a_scan_goes_on_where_a_failed_read_left_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_record_that_does_not_decode_is_never_skipped() {
-    let store = Arc::new(Store::default());
-    store.open(OwnerId(1)).await.unwrap().log.append(vec![9, 0].into()).await.unwrap();
-    let opened = Map::open(store.clone(), store, OwnerId(1), Env::simulated(0), manual()).await;
+    let store = Store::default();
+    store.open(OwnerId(1), Tenure(0)).await.unwrap().log.append(vec![9, 0].into()).await.unwrap();
+    let opened = maps(&store, manual()).open(OwnerId(1), Tenure(0)).await;
     assert!(matches!(opened, Err(Error::Damaged(_))));
 }

@@ -6,19 +6,20 @@ mod faults;
 mod formats;
 mod model;
 mod shape;
+mod splices;
 mod store;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use onefold_block::{Content, Domain, Kind, OwnerId, Result};
+use onefold_block::{Content, Domain, Kind, OwnerId, Result, Tenure};
 use onefold_env::Env;
 use onefold_reduce::Plain;
 
 use self::store::Store;
 use crate::tree::Nodes;
-use crate::{Config, Map, Tally, Value};
+use crate::{Config, Map, Maps, Tally, Value};
 
 const TINY_NODE: usize = 256;
 /// Greater than every key that a test uses.
@@ -29,9 +30,13 @@ fn manual() -> Config {
     Config { log_bytes: usize::MAX, cache_bytes: 16 << 20, merge_interval: Duration::MAX }
 }
 
-async fn open(store: &Store, config: Config) -> Map {
+fn maps(store: &Store, config: Config) -> Maps {
     let nodes = Nodes::new(Arc::new(store.clone()), Env::simulated(0).cpu, TINY_NODE, config.cache_bytes);
-    Map::open_on(nodes, Arc::new(store.clone()), OwnerId(1), config).await.unwrap()
+    Maps::on(nodes, Arc::new(store.clone()), config)
+}
+
+async fn open(store: &Store, config: Config) -> Map {
+    maps(store, config).open(OwnerId(1), Tenure(0)).await.unwrap()
 }
 
 fn key(number: u64) -> Bytes {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use onefold_block::{Address, Kind};
 
 use crate::Map;
-use crate::tree::{Node, Nodes};
+use crate::tree::{Node, Nodes, Tree};
 
 #[derive(Default)]
 pub struct Shape {
@@ -14,8 +14,11 @@ pub struct Shape {
 }
 
 pub async fn check(map: &Map) -> Shape {
-    let snapshot = map.snapshot().await.unwrap();
-    let (tree, mut shape) = (snapshot.tree(), Shape::default());
+    check_tree(map.snapshot().await.unwrap().tree()).await
+}
+
+pub async fn check_tree(tree: &Tree) -> Shape {
+    let mut shape = Shape::default();
     if let Some(root) = tree.root {
         let root = visit(&tree.nodes, root, true, &mut shape).await;
         assert!(root.height == 0 || root.len() > 1, "the root has one child");

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{
     Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Log, LogStore, MemoryStore,
-    OwnerId, RecordNumber, Recovered, Result,
+    OwnerId, RecordNumber, Recovered, Result, Tenure,
 };
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock};
@@ -99,8 +99,8 @@ impl BlockStore for Store {
 
 #[async_trait]
 impl LogStore for Store {
-    async fn open(&self, owner: OwnerId) -> Result<Recovered> {
-        let recovered = self.pass(Call::Open, self.memory.open(owner)).await?;
+    async fn open(&self, owner: OwnerId, tenure: Tenure) -> Result<Recovered> {
+        let recovered = self.pass(Call::Open, self.memory.open(owner, tenure)).await?;
         Ok(Recovered { log: Arc::new(Through(self.clone(), recovered.log.clone())), ..recovered })
     }
 }
@@ -124,6 +124,10 @@ impl BlockWriter for Through<Box<dyn BlockWriter>> {
 
 #[async_trait]
 impl Log for Through<Arc<dyn Log>> {
+    fn generation(&self) -> u64 {
+        self.1.generation()
+    }
+
     async fn append(&self, record: Bytes) -> Result<RecordNumber> {
         assert!(record.len() <= 16 << 20);
         self.0.pass(Call::Append, self.1.append(record)).await

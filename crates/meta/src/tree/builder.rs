@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use onefold_block::{Address, BlockWriter, Result};
 
 use super::{Entry, Node, Nodes};
@@ -53,9 +52,27 @@ impl<'a> Builder<'a> {
         self.relieve(height).await
     }
 
+    /// Reuses the subtree that `link` leads to, but for as much of its left edge as it takes to fill up the
+    /// nodes before it. The nodes of that edge are added to `replaced`.
+    pub async fn keep(&mut self, link: Entry, height: usize, replaced: &mut Vec<Address>) -> Result<()> {
+        let way_is_clear = self.make_way(height).await?;
+        let (Some(address), false) = (link.address, way_is_clear) else {
+            return self.push(height + 1, link).await;
+        };
+        let node = self.nodes.get(address).await?;
+        replaced.push(address);
+        for at in 0..node.len() {
+            match height {
+                0 => self.push(0, node.entry(at)).await?,
+                _ => Box::pin(self.keep(node.entry(at), height - 1, replaced)).await?,
+            }
+        }
+        Ok(())
+    }
+
     /// Writes out the rows up to `height`, so that a subtree of that height can follow as it is. Returns false
     /// if one is too light for a node: the subtree must then be opened, to fill it up.
-    pub async fn make_way(&mut self, height: usize) -> Result<bool> {
+    async fn make_way(&mut self, height: usize) -> Result<bool> {
         for row in 0..=height {
             match self.rows.get(row).map_or(0, |row| row.weight) {
                 0 => {}
@@ -125,8 +142,7 @@ impl<'a> Builder<'a> {
         let (node, block) =
             self.nodes.cpu.run_sized(taken, move || Node::build(height as u8, &entries)).await?;
         let address = self.writer.put(vec![block]).await?[0];
-        let (key, tally) = (Bytes::copy_from_slice(node.key(0)), node.tally(node.len()));
-        self.add(height + 1, Entry { key, bytes: Bytes::new(), address: Some(address), tally });
+        self.add(height + 1, node.link(address));
         self.nodes.remember(address, Arc::new(node));
 
         self.written += 1;

@@ -59,18 +59,21 @@ impl Tree {
             None => merge.rewrite_leaf(None, changes).await?,
         }
         let Merge { builder, replaced, .. } = merge;
-        let mut root = builder.finish().await?;
+        let root = builder.finish().await?;
         futures::try_join!(data_writer.commit(), node_writer.commit())?;
+        Ok(Merged { tree: self.rooted_at(root).await?, replaced })
+    }
 
-        // What is left may be a piece of the old rightmost path, whose nodes can have one child.
+    /// The tree that a builder made. That may be a piece of an old rightmost path, whose nodes can have one child.
+    pub(super) async fn rooted_at(&self, mut root: Option<Address>) -> Result<Self> {
         while let Some(address) = root {
-            let node = nodes.get(address).await?;
+            let node = self.nodes.get(address).await?;
             if node.height == 0 || node.len() > 1 {
                 break;
             }
             root = Some(node.child(0));
         }
-        Ok(Merged { tree: Tree { nodes: self.nodes.clone(), root }, replaced })
+        Ok(Self { nodes: self.nodes.clone(), root })
     }
 }
 
@@ -105,7 +108,7 @@ impl<'a> Merge<'a> {
         for step in batch {
             match step {
                 Step::Keep { .. } if above_leaves => below.push(step),
-                Step::Keep { link, height } => self.keep(link, height).await?,
+                Step::Keep { link, height } => self.builder.keep(link, height, &mut self.replaced).await?,
                 Step::Open { limit, changes, .. } => {
                     if above_leaves {
                         plan_children(&opened[at], limit, changes, &mut below);
@@ -117,23 +120,6 @@ impl<'a> Merge<'a> {
             }
         }
         self.descend(below).await
-    }
-
-    /// Reuses a subtree, but for as much of its left edge as it takes to fill up the nodes before it.
-    async fn keep(&mut self, link: Entry, height: usize) -> Result<()> {
-        let way_is_clear = self.builder.make_way(height).await?;
-        let (Some(address), false) = (link.address, way_is_clear) else {
-            return self.builder.push(height + 1, link).await;
-        };
-        let node = self.nodes.get(address).await?;
-        self.replaced.push(address);
-        for at in 0..node.len() {
-            match height {
-                0 => self.builder.push(0, node.entry(at)).await?,
-                _ => Box::pin(self.keep(node.entry(at), height - 1)).await?,
-            }
-        }
-        Ok(())
     }
 
     async fn rewrite_leaf(&mut self, leaf: Option<&Node>, changes: &[Arc<Change>]) -> Result<()> {

@@ -9,6 +9,7 @@ mod leaves;
 mod merge;
 mod node;
 mod nodes;
+mod splice;
 
 use std::sync::Arc;
 

@@ -138,6 +138,12 @@ impl Node {
         Entry { key, bytes, address: self.address_in(slot), tally: slot.tally }
     }
 
+    /// A parent's entry for this node.
+    pub fn link(&self, address: Address) -> Entry {
+        let (key, tally) = (Bytes::copy_from_slice(self.key(0)), self.tally(self.len()));
+        Entry { key, bytes: Bytes::new(), address: Some(address), tally }
+    }
+
     /// The address of an inner node's child.
     pub fn child(&self, at: usize) -> Address {
         self.addresses[at]
