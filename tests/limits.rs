@@ -98,21 +98,20 @@ async fn a_huge_xml_body_is_refused_from_its_head() {
 }
 
 #[tokio::test]
-async fn a_huge_aws_chunk_is_refused_before_it_is_buffered() {
+async fn a_huge_aws_chunk_is_refused_if_signed_and_streamed_if_not() {
     let bucket = Bucket::with_old().await;
     let signature = format!(";chunk-signature={}", "0".repeat(64));
-    for (payload, extension) in
-        [(Payload::SignedChunks, &*signature), (Payload::UnsignedChunksWithTrailer(Checksum::Crc32), "")]
-    {
+    for (payload, extension, code) in [
+        (Payload::SignedChunks, &*signature, "InvalidChunkSizeError"),
+        (Payload::UnsignedChunksWithTrailer(Checksum::Crc32), "", "IncompleteBody"),
+    ] {
         let request = Request::put("old").payload(payload).header("x-amz-decoded-content-length", GIB);
+        let start = [format!("{GIB:x}{extension}\r\n").into_bytes(), vec![0; 16 * MIB]].concat();
         let (mut wire, _) = bucket.begin(request.header("content-length", GIB + 200)).await;
-        wire.send(format!("{GIB:x}{extension}\r\n").as_bytes()).await;
-        wire.send(&vec![0; 64 * MIB]).await;
-        let answer = wire.response().await;
-        assert!(
-            matches!(answer.status, 400 | 403) && answer.code().unwrap() != "RequestTimeout",
-            "{answer:?}"
-        );
+        if wire.send(&start).await {
+            wire.end_sending().await;
+        }
+        wire.response().await.fails(400, code);
     }
     bucket.assert_old_stands().await;
 }

@@ -43,7 +43,14 @@ impl Map {
         let (id, stats) = (owner.id, owner.stats.clone());
         let (stop, stopped) = oneshot::channel();
         let (latest, running) = owner.start(stopped).await?;
-        Ok(Self(Arc::new(Inner { id, latest, locks: Locks::default(), stats, stop: Some(stop).into(), running })))
+        Ok(Self(Arc::new(Inner {
+            id,
+            latest,
+            locks: Locks::default(),
+            stats,
+            stop: Some(stop).into(),
+            running,
+        })))
     }
 
     /// Every commit that finished before the call, and nothing uncommitted.

@@ -59,7 +59,8 @@ impl Maps {
         self.open.send_modify(|count| *count += 1);
         let share =
             Share { total: self.config.log_bytes, count: self.open.clone(), seen: self.open.subscribe() };
-        let (logs, nodes, merge_interval) = (self.logs.clone(), self.nodes.clone(), self.config.merge_interval);
+        let (logs, nodes, merge_interval) =
+            (self.logs.clone(), self.nodes.clone(), self.config.merge_interval);
         Map::start(Owner { id, tenure, logs, nodes, merge_interval, share, stats: Arc::default() }).await
     }
 

@@ -8,6 +8,7 @@ use futures::stream::BoxStream;
 use onefold_block::{Content, Domain, DomainId};
 use onefold_content::{ContentWriter, Root};
 
+use crate::catalog::State;
 use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result};
 
 /// Committed bytes that no key refers to yet.
@@ -104,8 +105,7 @@ impl Objects {
     }
 
     pub(crate) async fn domain(&self, bucket: &Bucket) -> Result<Domain> {
-        let domain =
-            self.catalog.read(|state| Some(state.accounts.get(&bucket.owner)?.domain.clone())).await?;
-        Ok(domain.ok_or(Refusal::NoSuchBucket)?)
+        let domain = |state: &State| state.accounts.get(&bucket.owner).map(|account| account.domain.clone());
+        self.ranges.look_up(|state| domain(state).ok_or(Refusal::NoSuchBucket)).await
     }
 }

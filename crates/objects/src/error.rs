@@ -6,7 +6,7 @@ use crate::PartNumber;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
@@ -49,4 +49,8 @@ pub enum Refusal {
     WrongChecksum,
     #[error("the object size is not the sum of the parts")]
     WrongSize,
+    #[error("the access key has been revoked")]
+    KeyRevoked,
+    #[error("the bucket belongs to another account")]
+    NotOwner,
 }

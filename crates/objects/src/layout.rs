@@ -3,7 +3,10 @@
 //! ```text
 //! 'c' 'a' account                       Account
 //! 'c' 'b' name                          Bucket
+//! 'c' 'd' bucket                        Deletion
 //! 'c' 'n'                               the last id issued
+//! 'j' version                           the change that made one of the catalog's latest versions
+//! 'k'                                   the catalog's version
 //! 'o' bucket key 00 00 01 !rank         a version, newest first
 //! 'o' bucket key 00 00 02 upload        Upload
 //! 'o' bucket key 00 00 02 upload part   Part
@@ -11,18 +14,25 @@
 //! ```
 //!
 //! Numbers are big-endian. A zero byte in a key is written `00 ff`, so keys keep their byte order and
-//! everything up to `00 00`, a key's *family*, is a prefix of no other key's entries.
+//! everything up to `00 00`, a key's *family*, is a prefix of no other key's entries. Ranges are split only
+//! at the start of a family, so all that precedes 'o' stays in the first.
+
+use std::ops::Range;
 
 use bytes::Bytes;
 use onefold_block::Error;
+use serde::{Deserialize, Serialize};
 
 use crate::{AccountId, BucketId, PartNumber, UploadId};
 
 pub const CATALOG: &[u8] = b"c";
 pub const ACCOUNTS: &[u8] = b"ca";
 pub const BUCKETS: &[u8] = b"cb";
+pub const DELETIONS: &[u8] = b"cd";
 pub const LAST_ID: &[u8] = b"cn";
-pub const OBJECTS: &[u8] = b"o";
+pub const VERSION: &[u8] = b"k";
+/// After every entry.
+pub const END: &[u8] = &[0xff];
 
 const SPACE_LEN: usize = 9;
 const VERSIONS: u8 = 1;
@@ -39,6 +49,14 @@ pub fn bucket(name: &str) -> Bytes {
     [BUCKETS, name.as_bytes()].concat().into()
 }
 
+pub fn deletion(id: BucketId) -> Bytes {
+    [DELETIONS, &id.0.to_be_bytes()].concat().into()
+}
+
+pub fn journal(version: u64) -> Bytes {
+    [&b"j"[..], &version.to_be_bytes()].concat().into()
+}
+
 /// The first place after every entry that starts with `prefix`.
 pub fn end_of(prefix: &[u8]) -> Bytes {
     let last = prefix.iter().rposition(|&byte| byte < 0xff).expect("entries start with a letter");
@@ -53,7 +71,7 @@ pub struct Space(u8, BucketId);
 
 impl Space {
     pub fn objects(bucket: BucketId) -> Self {
-        Self(OBJECTS[0], bucket)
+        Self(b'o', bucket)
     }
 
     pub fn upload_index(bucket: BucketId) -> Self {
@@ -74,6 +92,16 @@ impl Space {
         bytes
     }
 
+    pub fn span(self) -> Range<Bytes> {
+        let start = Bytes::from(self.prefix(b""));
+        let end = end_of(&start);
+        start..end
+    }
+
+    pub fn at(self, offset: &Offset) -> Bytes {
+        [&self.prefix(b"")[..], &offset.0].concat().into()
+    }
+
     pub fn family(self, key: &[u8]) -> Family {
         let mut bytes = self.prefix(key);
         bytes.extend([0, 0]);
@@ -81,8 +109,24 @@ impl Space {
     }
 }
 
+/// A place within a [`Space`], whichever bucket that is of. The default is its start.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Offset(Bytes);
+
+impl Offset {
+    pub fn of(place: &Bytes) -> Self {
+        Self(place.slice(SPACE_LEN..))
+    }
+}
+
 /// The entries of one key. They have one owner and one lock.
 pub struct Family(Vec<u8>);
+
+impl From<Family> for Bytes {
+    fn from(family: Family) -> Self {
+        family.0.into()
+    }
+}
 
 impl Family {
     pub fn prefix(&self) -> &[u8] {

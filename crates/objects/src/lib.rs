@@ -1,4 +1,5 @@
-//! Accounts, buckets, objects and uploads, kept in one ordered map. It knows nothing of HTTP.
+//! Accounts, buckets, objects and uploads, kept in one ordered map whose ranges the access nodes own.
+//! It knows nothing of HTTP.
 //!
 //! [`Objects`] is the way in. It moves an object's data itself, and sends only a small update or query to
 //! the owner of the object's key.
@@ -7,17 +8,22 @@ mod account;
 mod assemble;
 mod bucket;
 mod catalog;
+mod checked;
 mod checksum;
 mod condition;
 mod data;
+mod deletion;
+mod directory;
 mod error;
 mod etag;
 mod layout;
 mod listing;
 mod multipart;
 mod objects;
-mod owner;
 mod query;
+mod ranges;
+mod service;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod timestamp;
@@ -34,8 +40,9 @@ pub use data::{Data, DataWriter, Role};
 pub use error::{Error, Refusal, Result};
 pub use etag::ETag;
 pub use listing::{Listing, Page};
-pub use objects::{Objects, Usage};
 pub use query::Parts;
+pub use ranges::Balance;
+pub use service::{Config, Objects, Stats, Usage};
 pub use timestamp::Timestamp;
 pub use upload::{Part, PartNumber, Upload, UploadId};
 pub use version::{Attributes, Details, LockMode, Object, Retention, Segment, Summary, VersionId};

@@ -29,9 +29,23 @@ pub struct Page<T> {
     pub next: Option<Bytes>,
 }
 
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), prefixes: Vec::new(), next: None }
+    }
+}
+
+impl<T> Page<T> {
+    /// Notes that there is more. A page that was to hold nothing leads nowhere.
+    pub(crate) fn truncated(self) -> Self {
+        Self { next: self.items.last().map(|(key, _)| key).max(self.prefixes.last()).cloned(), ..self }
+    }
+}
+
 pub(crate) enum Step {
     Next,
     Seek(Bytes),
+    /// The page has no room for the key.
     Done,
 }
 
@@ -43,12 +57,12 @@ pub(crate) struct Pager<T> {
 
 impl<T> Pager<T> {
     pub fn new(space: Space, listing: Listing) -> Self {
-        Self { space, listing, page: Page { items: Vec::new(), prefixes: Vec::new(), next: None } }
+        Self { space, listing, page: Page::default() }
     }
 
-    /// The entries to walk, if any. With `upload`, the marker's key is resumed after that upload.
-    pub fn span(&self, upload: Option<UploadId>) -> Option<Range<Bytes>> {
-        let Listing { prefix, after, limit, .. } = &self.listing;
+    /// The entries to walk, which may be none. With `upload`, the marker's key is resumed after that upload.
+    pub fn span(&self, upload: Option<UploadId>) -> Range<Bytes> {
+        let Listing { prefix, after, .. } = &self.listing;
         let mut start = Bytes::from(self.space.prefix(prefix));
         let end = end_of(&start);
         if !after.is_empty() {
@@ -58,14 +72,12 @@ impl<T> Pager<T> {
                 (None, None) => end_of(self.space.family(after).prefix()),
             });
         }
-        (*limit > 0 && start < end).then_some(start..end)
+        start..end
     }
 
     /// Takes the next key of the walk, and says where to go on.
     pub fn offer(&mut self, key: Bytes, item: T) -> Step {
         if self.room() == 0 {
-            let Page { items, prefixes, next } = &mut self.page;
-            *next = items.last().map(|(key, _)| key).max(prefixes.last()).cloned();
             return Step::Done;
         }
         match self.common_prefix(&key) {

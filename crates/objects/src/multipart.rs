@@ -8,7 +8,7 @@
 use bytes::Bytes;
 use futures::future::try_join_all;
 
-use crate::layout::{Space, end_of};
+use crate::layout::{Offset, Space, end_of};
 use crate::listing::{Pager, Step};
 use crate::query::{ListParts, ReadUploadIndex};
 use crate::update::Change;
@@ -76,7 +76,7 @@ impl Objects {
         after: Option<PartNumber>,
         limit: usize,
     ) -> Result<Parts> {
-        self.owner.ask(bucket.id, ListParts { key, upload, after, limit }).await
+        self.ask(bucket, ListParts { key, upload, after, limit }).await
     }
 
     /// Succeeds again if repeated, for as long as the key holds the object that it made.
@@ -146,14 +146,19 @@ impl Objects {
         after_upload: Option<UploadId>,
     ) -> Result<Page<Upload>> {
         let index = Space::upload_index(bucket.id);
+        let prefix = listing.prefix.clone();
         let mut pager = Pager::new(index, listing);
-        let Some(mut span) = pager.span(after_upload) else { return Ok(pager.page) };
+        let mut span = pager.span(after_upload);
+        if span.is_empty() {
+            self.read_fresh(|state| self.bucket_in(state, bucket)).await??;
+        }
         while span.start < span.end {
             let limit = INDEX_BATCH.min(pager.room() + 1);
-            let query = ReadUploadIndex { from: span.start.clone(), to: span.end.clone(), limit };
-            let entries = self.owner.ask(bucket.id, query).await?;
+            let query = ReadUploadIndex { prefix: prefix.clone(), from: Offset::of(&span.start), limit };
+            let (entries, next_owner) = self.ask(bucket, query).await?;
             if entries.is_empty() {
-                break;
+                let Some(next) = next_owner else { break };
+                span.start = index.at(&next);
             }
             let checks = entries.iter().map(|(key, id)| self.upload_if_any(bucket, key.clone(), *id));
             let uploads = try_join_all(checks).await?;
@@ -165,7 +170,7 @@ impl Objects {
                 span.start = match upload.map_or(Step::Next, |upload| pager.offer(key, upload)) {
                     Step::Next => end_of(&entry),
                     Step::Seek(to) => to,
-                    Step::Done => return Ok(pager.page),
+                    Step::Done => return Ok(pager.page.truncated()),
                 };
             }
         }

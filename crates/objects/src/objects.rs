@@ -1,134 +1,37 @@
-//! The operations on accounts, buckets and whole objects. Whether a caller may do them is not decided here.
-
-use std::sync::Arc;
+//! The operations on whole objects. Whether a caller may do them is not decided here.
 
 use bytes::Bytes;
 use futures::future::join_all;
-use onefold_content::Contents;
-use onefold_env::Env;
-use onefold_meta::Map;
 use tokio::task::coop::unconstrained;
 
-use crate::catalog::{Catalog, Edit, State};
-use crate::owner::Owner;
-use crate::query::{GetObject, ListObjects};
+use crate::layout::Offset;
+use crate::query::{GetObject, ListObjects, Rest};
 use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
-    Account, AccountId, Algorithm, Attributes, Bucket, BucketId, Checksum, Conditions, Data, Details, ETag,
-    KeyPair, Listing, Object, Page, Refusal, Result, Role, Scope, Summary, Timestamp, Versioning,
+    Algorithm, Attributes, Bucket, Checksum, Conditions, Data, Details, ETag, Listing, Object, Objects, Page,
+    Result, Role, Scope, Summary,
 };
 
-/// Every bucket is held in memory, so there must be a bound. It is AWS's default.
-const BUCKETS_PER_ACCOUNT: usize = 10_000;
-
-#[derive(Clone)]
-pub struct Objects {
-    pub(crate) catalog: Arc<Catalog>,
-    pub(crate) owner: Arc<Owner>,
-    pub(crate) contents: Contents,
-    pub(crate) env: Env,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub buckets: u64,
-    pub objects: u64,
-    /// Of objects, and of the parts of unfinished uploads.
-    pub logical_bytes: u64,
-}
-
 impl Objects {
-    pub async fn open(map: Map, contents: Contents, env: Env) -> Result<Self> {
-        let catalog = Arc::new(Catalog::open(map.clone()).await?);
-        let owner = Arc::new(Owner::new(map, catalog.clone(), env.clone()));
-        Ok(Self { catalog, owner, contents, env })
-    }
-
-    pub async fn usage(&self) -> Result<Usage> {
-        let tally = self.owner.tally().await?;
-        let buckets = self.catalog.read(|state| state.buckets.len() as u64).await?;
-        Ok(Usage { buckets, objects: tally.objects, logical_bytes: tally.bytes })
-    }
-
-    pub async fn root_key(&self) -> Result<Option<KeyPair>> {
-        self.catalog.read(|state| state.accounts.get(&AccountId::ROOT)?.keys.first().cloned()).await
-    }
-
-    /// Creates the root account, or replaces its key and keeps all else.
-    pub async fn set_root_key(&self, key: KeyPair) -> Result<()> {
-        let root = |state: &State| match state.accounts.get(&AccountId::ROOT) {
-            Some(root) => Account { keys: vec![key], ..Account::clone(root) },
-            None => Account::new(AccountId::ROOT, "root", key, &self.env.random),
-        };
-        self.put_account(root).await.map(drop)
-    }
-
-    pub async fn create_account(&self, name: &str, key: KeyPair) -> Result<Arc<Account>> {
-        self.put_account(|state| Account::new(AccountId(state.next_id()), name, key, &self.env.random)).await
-    }
-
-    async fn put_account(&self, make: impl FnOnce(&State) -> Account) -> Result<Arc<Account>> {
-        let decide = |state: &State| {
-            let account = Arc::new(make(state));
-            let mut holders = account.keys.iter().filter_map(|key| state.by_access_key.get(&key.access_key));
-            if holders.any(|holder| holder.id != account.id) {
-                return Err(Refusal::AccessKeyTaken);
-            }
-            Ok((Edit::PutAccount(account.clone()), account))
-        };
-        self.catalog.change(decide).await
-    }
-
-    pub async fn account_with_key(&self, access_key: &str) -> Result<Option<Arc<Account>>> {
-        self.catalog.read(|state| state.by_access_key.get(access_key).cloned()).await
-    }
-
-    pub async fn bucket(&self, name: &str) -> Result<Arc<Bucket>> {
-        Ok(self.catalog.read(|state| state.buckets.get(name).cloned()).await?.ok_or(Refusal::NoSuchBucket)?)
-    }
-
-    /// In order of name.
-    pub async fn buckets(&self, owner: AccountId) -> Result<Vec<Arc<Bucket>>> {
-        self.catalog.read(|state| state.buckets_of(owner).cloned().collect()).await
-    }
-
-    pub async fn create_bucket(&self, owner: AccountId, name: &str, region: &str) -> Result<Arc<Bucket>> {
-        let decide = |state: &State| {
-            match state.buckets.get(name) {
-                Some(bucket) if bucket.owner == owner => return Err(Refusal::BucketExists),
-                Some(_) => return Err(Refusal::BucketTaken),
-                None if state.buckets_of(owner).count() >= BUCKETS_PER_ACCOUNT => {
-                    return Err(Refusal::TooManyBuckets);
-                }
-                None => {}
-            }
-            let bucket = Arc::new(Bucket {
-                id: BucketId(state.next_id()),
-                name: name.into(),
-                owner,
-                created: Timestamp::now(&self.env),
-                region: region.into(),
-                versioning: Versioning::Off,
-                object_lock: false,
-                default_retention: None,
-            });
-            Ok((Edit::PutBucket(bucket.clone()), bucket))
-        };
-        self.catalog.change(decide).await
-    }
-
-    /// A racing write either comes first and keeps the bucket, or is refused. Unfinished uploads go with it.
-    pub async fn delete_bucket(&self, bucket: &Bucket) -> Result<()> {
-        self.owner.delete_bucket(bucket.id).await
-    }
-
     pub async fn get(&self, bucket: &Bucket, key: Bytes) -> Result<Object> {
-        self.owner.ask(bucket.id, GetObject { key }).await
+        self.ask(bucket, GetObject { key }).await
     }
 
-    pub async fn list(&self, bucket: &Bucket, listing: Listing) -> Result<Page<Summary>> {
-        self.owner.ask(bucket.id, ListObjects(listing)).await
+    /// Asks one owner after another until the page is full. Each answers from a snapshot of its own.
+    pub async fn list(&self, bucket: &Bucket, mut listing: Listing) -> Result<Page<Summary>> {
+        let (mut page, mut from) = (Page::default(), Offset::default());
+        loop {
+            let (part, rest) = self.ask(bucket, ListObjects { listing: listing.clone(), from }).await?;
+            listing.limit -= part.items.len() + part.prefixes.len();
+            page.items.extend(part.items);
+            page.prefixes.extend(part.prefixes);
+            match rest {
+                Rest::From(next) => from = next,
+                Rest::Nothing => return Ok(page),
+                Rest::NoRoom => return Ok(page.truncated()),
+            }
+        }
     }
 
     pub async fn put(
@@ -193,11 +96,11 @@ impl Objects {
     }
 
     pub(crate) async fn change(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<()> {
-        self.owner.update(Update { bucket: bucket.id, key, change }).await.map(drop)
+        self.ask(bucket, Update { key, change }).await.map(drop)
     }
 
     pub(crate) async fn make_version(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<Summary> {
-        let made = self.owner.update(Update { bucket: bucket.id, key, change }).await?;
+        let made = self.ask(bucket, Update { key, change }).await?;
         Ok(made.expect("a put or a completion makes a version"))
     }
 }

@@ -1,5 +1,7 @@
 //! Every read of the map, as a value with an answer of bounded size. Each is answered from one snapshot.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use onefold_block::Content;
 use onefold_block::record::Record;
@@ -7,17 +9,44 @@ use onefold_meta::Snapshot;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::layout::{Family, Place, Space, UNVERSIONED, end_of};
+use crate::checked::Checked;
+use crate::layout::{Family, Offset, Place, Space, UNVERSIONED, end_of};
 use crate::listing::{Pager, Step};
+use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
 use crate::{
     Bucket, Listing, Object, Page, Part, PartNumber, Refusal, Result, Summary, Upload, UploadId, Versioning,
 };
 
-pub trait Query: Serialize + DeserializeOwned {
-    type Answer: Serialize + DeserializeOwned;
+pub trait Query: Serialize + DeserializeOwned + Send + Sync {
+    type Answer: Serialize + DeserializeOwned + Send;
+    const IN_FAMILY: bool;
 
-    fn answer(self, view: &Snapshot, bucket: &Bucket) -> impl Future<Output = Result<Self::Answer>> + Send;
+    fn place(&self, bucket: &Bucket) -> Bytes;
+
+    /// `view` holds the keys from the query's place up to `end`.
+    fn answer(
+        &self,
+        view: &Snapshot,
+        bucket: &Bucket,
+        end: &Bytes,
+    ) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+impl<Q: Query> Call for Checked<Q> {
+    type Answer = Q::Answer;
+    const REPEATABLE: bool = true;
+    const IN_FAMILY: bool = Q::IN_FAMILY;
+
+    fn place(&self) -> Bytes {
+        self.request.place(&self.bucket)
+    }
+
+    async fn serve(&self, held: &Held, _: Option<u64>) -> Result<Q::Answer, Miss> {
+        let view = held.map.snapshot().await?;
+        held.admit(self.version)?;
+        Ok(self.request.answer(&view, &self.bucket, &held.end).await?)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,8 +56,13 @@ pub struct GetObject {
 
 impl Query for GetObject {
     type Answer = Object;
+    const IN_FAMILY: bool = true;
 
-    async fn answer(self, view: &Snapshot, bucket: &Bucket) -> Result<Object> {
+    fn place(&self, bucket: &Bucket) -> Bytes {
+        Space::objects(bucket.id).family(&self.key).into()
+    }
+
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Bytes) -> Result<Object> {
         let family = Space::objects(bucket.id).family(&self.key);
         Ok(current(view, bucket, &family).await?.ok_or(Refusal::NoSuchKey)?)
     }
@@ -47,15 +81,42 @@ pub async fn current(view: &Snapshot, bucket: &Bucket, family: &Family) -> Resul
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct ListObjects(pub Listing);
+pub struct ListObjects {
+    pub listing: Listing,
+    /// Earlier owners have listed what precedes this.
+    pub from: Offset,
+}
+
+/// What follows one owner's part of a listing.
+#[derive(Serialize, Deserialize)]
+pub enum Rest {
+    Nothing,
+    /// A key that the page has no room for.
+    NoRoom,
+    From(Offset),
+}
+
+impl ListObjects {
+    fn begin(&self, bucket: &Bucket) -> (Pager<Summary>, Range<Bytes>) {
+        let space = Space::objects(bucket.id);
+        let pager = Pager::new(space, self.listing.clone());
+        let Range { start, end } = pager.span(None);
+        (pager, start.max(space.at(&self.from))..end)
+    }
+}
 
 impl Query for ListObjects {
-    type Answer = Page<Summary>;
+    type Answer = (Page<Summary>, Rest);
+    const IN_FAMILY: bool = false;
 
-    async fn answer(self, view: &Snapshot, bucket: &Bucket) -> Result<Page<Summary>> {
-        let mut pager = Pager::new(Space::objects(bucket.id), self.0);
-        let Some(span) = pager.span(None) else { return Ok(pager.page) };
-        let mut entries = view.scan(&span.start, &span.end);
+    fn place(&self, bucket: &Bucket) -> Bytes {
+        self.begin(bucket).1.start
+    }
+
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, end: &Bytes) -> Result<Self::Answer> {
+        let (mut pager, span) = self.begin(bucket);
+        let mut entries = view.scan(&span.start, end.min(&span.end));
+        let mut resume = end.clone();
         let mut previous: Option<Place> = None;
         while let Some((entry, value)) = entries.next().await? {
             let place = Place::new(entry)?;
@@ -68,13 +129,16 @@ impl Query for ListObjects {
             if !summary.delete_marker {
                 match pager.offer(place.key(), summary) {
                     Step::Next => {}
-                    Step::Seek(to) => entries.seek(&to),
-                    Step::Done => break,
+                    Step::Seek(to) => {
+                        entries.seek(&to);
+                        resume = resume.max(to);
+                    }
+                    Step::Done => return Ok((pager.page, Rest::NoRoom)),
                 }
             }
             previous = Some(place);
         }
-        Ok(pager.page)
+        Ok((pager.page, if resume < span.end { Rest::From(Offset::of(&resume)) } else { Rest::Nothing }))
     }
 }
 
@@ -98,8 +162,13 @@ pub struct Parts {
 
 impl Query for ListParts {
     type Answer = Parts;
+    const IN_FAMILY: bool = true;
 
-    async fn answer(self, view: &Snapshot, bucket: &Bucket) -> Result<Parts> {
+    fn place(&self, bucket: &Bucket) -> Bytes {
+        Space::objects(bucket.id).family(&self.key).into()
+    }
+
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Bytes) -> Result<Parts> {
         let family = Space::objects(bucket.id).family(&self.key);
         read_parts(view, &family, self.upload, self.after, self.limit).await
     }
@@ -135,25 +204,32 @@ pub async fn read_parts(
     Ok(page)
 }
 
-/// The first `limit` entries of the upload index between two places in the map.
+/// The first `limit` entries of the upload index, from a place among the keys that start with `prefix`.
 #[derive(Serialize, Deserialize)]
 pub struct ReadUploadIndex {
-    pub from: Bytes,
-    pub to: Bytes,
+    pub prefix: Bytes,
+    pub from: Offset,
     pub limit: usize,
 }
 
 impl Query for ReadUploadIndex {
-    type Answer = Vec<(Bytes, UploadId)>;
+    /// With the start of the next owner's part, if there is one.
+    type Answer = (Vec<(Bytes, UploadId)>, Option<Offset>);
+    const IN_FAMILY: bool = false;
 
-    async fn answer(self, view: &Snapshot, _: &Bucket) -> Result<Self::Answer> {
-        let mut entries = view.scan(&self.from, &self.to);
+    fn place(&self, bucket: &Bucket) -> Bytes {
+        Space::upload_index(bucket.id).at(&self.from)
+    }
+
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, end: &Bytes) -> Result<Self::Answer> {
+        let to = end_of(&Space::upload_index(bucket.id).prefix(&self.prefix));
+        let mut entries = view.scan(&self.place(bucket), end.min(&to));
         let mut found = Vec::new();
         while found.len() < self.limit
             && let Some((entry, value)) = entries.next().await?
         {
             found.push((Place::new(entry)?.key(), Indexed::decode(&value.bytes)?.0));
         }
-        Ok(found)
+        Ok((found, (*end < to).then(|| Offset::of(end))))
     }
 }

@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::assemble::find_part;
 use crate::catalog::plain;
+use crate::checked::Checked;
 use crate::layout::{Family, Space, UNVERSIONED, end_of};
 use crate::query::{current, read_parts, read_upload};
+use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
 use crate::version::Draft;
 use crate::{
-    Bucket, BucketId, ChosenPart, Conditions, Part, PartNumber, Result, Summary, Timestamp, Upload, UploadId,
-    VersionId,
+    Bucket, ChosenPart, Conditions, Part, PartNumber, Result, Summary, Timestamp, Upload, UploadId, VersionId,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Update {
-    pub bucket: BucketId,
     pub key: Bytes,
     pub change: Change,
 }
@@ -53,27 +53,52 @@ pub enum Change {
     Unindex(UploadId),
 }
 
-impl Update {
+impl Checked<Update> {
     /// The only entries that the update reads or writes.
-    pub fn family(&self) -> Family {
-        let space = match self.change {
-            Change::Index(_) | Change::Unindex(_) => Space::upload_index(self.bucket),
-            _ => Space::objects(self.bucket),
+    fn family(&self) -> Family {
+        let space = match self.request.change {
+            Change::Index(_) | Change::Unindex(_) => Space::upload_index(self.bucket.id),
+            _ => Space::objects(self.bucket.id),
         };
-        space.family(&self.key)
+        space.family(&self.request.key)
+    }
+}
+
+impl Call for Checked<Update> {
+    /// The version that it made, if any.
+    type Answer = Option<Summary>;
+    const REPEATABLE: bool = false;
+    const IN_FAMILY: bool = true;
+
+    fn place(&self) -> Bytes {
+        self.family().into()
+    }
+
+    async fn serve(&self, held: &Held, named: Option<u64>) -> Result<Self::Answer, Miss> {
+        let family = self.family();
+        let mut transaction = held.lock(family.prefix(), named).await?;
+        held.admit(self.version)?;
+        let now = Timestamp::now(&held.env);
+        let outcome = self.request.change.apply(&mut transaction, &self.bucket, &family, now).await;
+        // A refusal has written nothing, and its commit proves that what it read was current.
+        match (transaction.commit().await, outcome) {
+            (Ok(()), outcome) => Ok(outcome?),
+            (Err(error), Ok(_)) => Err(Miss::Failed(error.into())),
+            (Err(error), Err(_)) => Err(error.into()),
+        }
     }
 }
 
 impl Change {
-    pub async fn apply(
-        self,
+    async fn apply(
+        &self,
         transaction: &mut Transaction,
         bucket: &Bucket,
         family: &Family,
         now: Timestamp,
     ) -> Result<Option<Summary>> {
-        let put = |transaction: &mut Transaction, draft: Draft| {
-            let (summary, value) = draft.into_version(VersionId::Null, bucket.owner, now);
+        let put = |transaction: &mut Transaction, draft: &Draft| {
+            let (summary, value) = draft.to_version(VersionId::Null, bucket.owner, now);
             transaction.put(family.version(UNVERSIONED), value);
             Ok(Some(summary))
         };
@@ -81,27 +106,27 @@ impl Change {
             let from = family.upload(upload);
             transaction.delete_range(from.clone(), end_of(&from));
         };
-        match self {
-            Self::Put { draft, conditions } => {
-                check(&conditions, transaction.view(), bucket, family).await?;
+        match *self {
+            Self::Put { ref draft, ref conditions } => {
+                check(conditions, transaction.view(), bucket, family).await?;
                 return put(transaction, draft);
             }
-            Self::Delete { conditions } => {
-                check(&conditions, transaction.view(), bucket, family).await?;
+            Self::Delete { ref conditions } => {
+                check(conditions, transaction.view(), bucket, family).await?;
                 transaction.delete(family.version(UNVERSIONED));
             }
-            Self::CreateUpload(upload) => transaction.put(family.upload(upload.id), plain(&upload)),
-            Self::PutPart { upload, part, content } => {
+            Self::CreateUpload(ref upload) => transaction.put(family.upload(upload.id), plain(upload)),
+            Self::PutPart { upload, part, ref content } => {
                 read_upload(transaction.view(), family, upload).await?;
                 let tally = Tally { objects: 0, bytes: part.size };
-                let value = Value { bytes: part.encode().into(), content, tally };
+                let value = Value { bytes: part.encode().into(), content: content.clone(), tally };
                 transaction.put(family.part(upload, part.number), value);
             }
-            Self::Complete { upload, parts, draft, conditions } => {
+            Self::Complete { upload, ref parts, ref draft, ref conditions } => {
                 let view = transaction.view();
                 let stored = read_parts(view, family, upload, None, PartNumber::MAX.into()).await?;
                 parts.iter().try_for_each(|chosen| find_part(&stored, chosen).map(drop))?;
-                check(&conditions, view, bucket, family).await?;
+                check(conditions, view, bucket, family).await?;
                 drop_upload(transaction, upload);
                 return put(transaction, draft);
             }

@@ -117,11 +117,14 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn into_version(self, id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
-        let Self { size, etag, checksum, details, content } = self;
+    pub fn to_version(&self, id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
+        let Self { size, etag, checksum, ref details, ref content } = *self;
         let summary = Summary { id, delete_marker: false, owner, modified, size, etag, checksum };
         let mut bytes = summary.encode();
         details.encode_into(&mut bytes);
-        (summary, Value { bytes: bytes.into(), content, tally: Tally { objects: 1, bytes: size } })
+        (
+            summary,
+            Value { bytes: bytes.into(), content: content.clone(), tally: Tally { objects: 1, bytes: size } },
+        )
     }
 }

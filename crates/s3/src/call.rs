@@ -1,7 +1,6 @@
 //! An authenticated request as an operation gets it.
 //!
-//! The only way from here to a bucket is [`Call::bucket`] or [`Call::source_bucket`], and both authorize: an
-//! account may use its own buckets and no others.
+//! Every way from here to a bucket authorizes: an account may use its own buckets and no others.
 
 use std::sync::Arc;
 
@@ -26,16 +25,29 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// For an operation on the bucket's keys, whose owners check that the bucket and the access key still hold.
     pub async fn bucket(&self) -> Result<Arc<Bucket>> {
-        self.authorize(&self.head.bucket, EXPECTED_OWNER).await
+        self.find(&self.head.bucket, EXPECTED_OWNER).await
     }
 
     pub async fn source_bucket(&self, name: &str) -> Result<Arc<Bucket>> {
-        self.authorize(name, EXPECTED_SOURCE_OWNER).await
+        self.find(name, EXPECTED_SOURCE_OWNER).await
     }
 
-    async fn authorize(&self, name: &str, expected_owner: &str) -> Result<Arc<Bucket>> {
-        let bucket = self.objects.bucket(name).await?;
+    /// For an answer about the bucket itself.
+    pub async fn current_bucket(&self) -> Result<Arc<Bucket>> {
+        self.authorize(self.objects.bucket(&self.head.bucket).await?, EXPECTED_OWNER)
+    }
+
+    /// The cache may let a request go on, but never refuses one.
+    async fn find(&self, name: &str, expected_owner: &str) -> Result<Arc<Bucket>> {
+        match self.objects.cached_bucket(name).map(|bucket| self.authorize(bucket, expected_owner)) {
+            Some(Ok(bucket)) => Ok(bucket),
+            _ => self.authorize(self.objects.bucket(name).await?, expected_owner),
+        }
+    }
+
+    fn authorize(&self, bucket: Arc<Bucket>, expected_owner: &str) -> Result<Arc<Bucket>> {
         let as_expected = self.head.header(expected_owner)?.is_none_or(|id| id == bucket.owner.to_string());
         if bucket.owner != self.account.id || !as_expected {
             return Err(error!(AccessDenied, "Access denied."));

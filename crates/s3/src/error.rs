@@ -95,6 +95,8 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
             Refusal::NoSuchBucket => Code::NoSuchBucket,
+            Refusal::KeyRevoked => Code::InvalidAccessKeyId,
+            Refusal::NotOwner => Code::AccessDenied,
             Refusal::BucketTaken => Code::BucketAlreadyExists,
             Refusal::BucketExists => Code::BucketAlreadyOwnedByYou,
             Refusal::BucketNotEmpty => Code::BucketNotEmpty,

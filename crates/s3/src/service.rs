@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use http::Request;
 use onefold_env::Env;
-use onefold_objects::Objects;
+use onefold_objects::{Account, Objects};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::call::Call;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::head::{Domains, Head};
 use crate::operation::Operation;
 use crate::ops::bucket::DEFAULT_REGION;
@@ -83,16 +83,35 @@ impl Service {
         let mut head = Head::parse(parts, &self.domains)?;
 
         let claim = guard::admit(&head)?;
-        let unknown = || error!(InvalidAccessKeyId, "No account has this access key.");
-        let account = self.objects.account_with_key(claim.access_key).await?.ok_or_else(unknown)?;
-        let secret_key = account.secret_key(claim.access_key).ok_or_else(unknown)?;
-        self.verifier.verify(&head, claim.access_key, secret_key).await?;
+        let account = self.authenticate(&head, claim.access_key).await?;
+        let secret_key = account.secret_key(claim.access_key).ok_or_else(unknown_key)?;
+        let objects = self.objects.signed_with(account.clone(), claim.access_key);
         let payload = Payload::new(&head, body, &claim, secret_key, self.metrics.received.clone())?;
         let in_default_region = claim.region == DEFAULT_REGION;
 
         head.restore_hoisted_headers()?;
         let operation = Operation::find(&head)?;
         *name = operation.name;
-        operation.run(Call { objects: &self.objects, account, in_default_region, head, payload }).await
+        operation.run(Call { objects: &objects, account, in_default_region, head, payload }).await
     }
+
+    /// The cache may let a request go on, since its operation checks the key again. It never refuses one.
+    async fn authenticate(&self, head: &Head, access_key: &str) -> Result<Arc<Account>> {
+        if let Some(account) = self.objects.cached_account_with_key(access_key)
+            && self.verify(head, &account, access_key).await.is_ok()
+        {
+            return Ok(account);
+        }
+        let account = self.objects.account_with_key(access_key).await?.ok_or_else(unknown_key)?;
+        self.verify(head, &account, access_key).await?;
+        Ok(account)
+    }
+
+    async fn verify(&self, head: &Head, account: &Account, access_key: &str) -> Result<()> {
+        self.verifier.verify(head, access_key, account.secret_key(access_key).ok_or_else(unknown_key)?).await
+    }
+}
+
+fn unknown_key() -> Error {
+    error!(InvalidAccessKeyId, "No account has this access key.")
 }

@@ -13,10 +13,10 @@ use tokio::sync::{mpsc, oneshot};
 use super::ledger::Ledger;
 use super::merger::Merger;
 use super::session::{Commit, Reply, Request, Session, closed};
-use crate::change::Batch;
-use crate::tree::Merged;
 use crate::Stats;
+use crate::change::Batch;
 use crate::maps::Share;
+use crate::tree::Merged;
 
 /// A record takes no further transaction once it weighs this much.
 const BATCH_BYTES: usize = 2 << 20;
@@ -46,13 +46,20 @@ pub enum Then {
 }
 
 impl Driver {
-    pub fn new(log: Arc<dyn Log>, mut ledger: Ledger, share: usize, merge_interval: Duration, stats: Arc<Mutex<Stats>>) -> Self {
+    pub fn new(
+        log: Arc<dyn Log>,
+        mut ledger: Ledger,
+        share: usize,
+        merge_interval: Duration,
+        stats: Arc<Mutex<Stats>>,
+    ) -> Self {
         let all_room = 2 * share;
         ledger.open.room = ledger.open.weight.min(all_room);
         let room = all_room - ledger.open.room;
         let (session, inbox) = Session::new(log.clone(), &ledger, room, share);
         let merger = Merger::new(log.clone(), merge_interval);
-        let driver = Self { session, log, inbox, ledger, merger, share, owed: 0, awaiting_merge: Vec::new(), stats };
+        let driver =
+            Self { session, log, inbox, ledger, merger, share, owed: 0, awaiting_merge: Vec::new(), stats };
         driver.publish();
         driver
     }

@@ -14,9 +14,9 @@ use super::driver::{Driver, Then};
 use super::ledger::Ledger;
 use super::merger::pause;
 use super::session::{Session, closed};
-use crate::tree::{Nodes, Tree};
 use crate::Stats;
 use crate::maps::Share;
+use crate::tree::{Nodes, Tree};
 
 pub struct Owner {
     pub id: OwnerId,

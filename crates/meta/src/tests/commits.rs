@@ -16,7 +16,8 @@ use crate::{Config, Map, Maps, Value};
 async fn counters_under_their_locks_lose_no_increment() {
     let store = Arc::new(MemoryStore::default());
     let config = Config { log_bytes: 10_000, ..Config::default() };
-    let map = Maps::new(store.clone(), store, &Env::system(), config).open(OwnerId(1), Tenure(0)).await.unwrap();
+    let map =
+        Maps::new(store.clone(), store, &Env::system(), config).open(OwnerId(1), Tenure(0)).await.unwrap();
     let count = async |map: Map, counter| {
         for _ in 0..200 {
             let mut transaction = map.lock(&key(counter)).await.unwrap();

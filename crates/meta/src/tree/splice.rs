@@ -17,7 +17,8 @@ impl Tree {
         let last = self.right_edge().await?.pop().map(|leaf| leaf.shared_key(leaf.len() - 1));
         let end = Bytes::from([&last.unwrap_or_default()[..], &[0]].concat());
         let at = Bytes::copy_from_slice(at);
-        let (lower, upper) = futures::try_join!(self.without(at.clone(), end), self.without(Bytes::new(), at))?;
+        let (lower, upper) =
+            futures::try_join!(self.without(at.clone(), end), self.without(Bytes::new(), at))?;
         Ok([lower, upper])
     }
 

@@ -3,7 +3,7 @@ use tokio::task::yield_now;
 
 use super::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_new_root_key_keeps_the_account_and_its_domain() {
     let store = Store::new().await;
     let before = store.objects.account_with_key("root").await.unwrap().unwrap();
@@ -20,7 +20,7 @@ async fn a_new_root_key_keeps_the_account_and_its_domain() {
     assert_eq!((after.id, &after.domain), (before.id, &before.domain));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_bucket_name_has_one_owner_and_an_id_is_never_reused() {
     let store = Store::new().await;
     let other = store.objects.create_account("other", key_pair("other")).await.unwrap().id;
@@ -35,19 +35,21 @@ async fn a_bucket_name_has_one_owner_and_an_id_is_never_reused() {
     let store = store.restart().await;
     let second = store.objects.create_bucket(other, "again", "").await.unwrap();
     assert!(second.id > first.id);
-    assert_eq!(refusal(store.objects.delete_bucket(&first).await), Refusal::NoSuchBucket);
+    let not_theirs = Bucket { owner: AccountId::ROOT, ..Bucket::clone(&first) };
+    assert_eq!(refusal(store.objects.delete_bucket(&not_theirs).await), Refusal::NotOwner);
     assert_eq!(store.objects.buckets(other).await.unwrap(), [second]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_change_whose_caller_gave_up_is_found_in_the_map() {
     let store = Store::new().await;
     assert!(store.objects.create_bucket(AccountId::ROOT, "late", "").now_or_never().is_none());
+    store.held().map.drain().await;
     let seen = store.objects.bucket("late").await.unwrap();
     assert_eq!(store.restart().await.objects.bucket("late").await.unwrap(), seen);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn deleting_a_bucket_drops_its_uploads_but_never_an_object() {
     let store = Store::new().await;
     let upload = store.start_upload("a").await;
@@ -58,14 +60,14 @@ async fn deleting_a_bucket_drops_its_uploads_but_never_an_object() {
 
     store.objects.delete(&store.bucket, key("b"), Conditions::default()).await.unwrap();
     store.objects.delete_bucket(&store.bucket).await.unwrap();
-    assert_eq!(store.objects.usage().await.unwrap(), Usage::default());
+    assert_eq!(Usage { carried_bytes: 0, ..store.objects.usage().await.unwrap() }, Usage::default());
     assert_eq!(refusal(store.put_part("a", upload, 2, b"part").await), Refusal::NoSuchBucket);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn of_a_write_and_a_racing_delete_of_its_bucket_exactly_one_wins() {
     let mut writes_won = Vec::new();
-    for head_start in -8..8 {
+    for head_start in -16..16 {
         let store = Store::new().await;
         let pause = async |turns: i32| {
             for _ in 0..turns {
@@ -82,7 +84,7 @@ async fn of_a_write_and_a_racing_delete_of_its_bucket_exactly_one_wins() {
     assert!(writes_won.contains(&true) && writes_won.contains(&false));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_write_whose_caller_gave_up_still_keeps_its_bucket() {
     let store = Store::new().await;
     assert!(store.put_if("key", b"", Conditions::default()).now_or_never().is_none());

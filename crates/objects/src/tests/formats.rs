@@ -7,8 +7,8 @@ use onefold_block::record::Record;
 use onefold_block::{Domain, DomainId};
 
 use super::*;
-use crate::catalog::LastId;
-use crate::layout::{self, Space};
+use crate::catalog::{Deletion, LastId};
+use crate::layout;
 use crate::upload::Indexed;
 
 const TIME: Timestamp = Timestamp(1_800_000_000_000);
@@ -56,6 +56,8 @@ fn the_catalog_keeps_its_format() {
     };
     assert_stored_as(bucket, "01 02 0162 01 fd00505c18a3010000 0172 02 01 01010007");
     assert_stored_as(LastId(5), "01 05");
+    assert_stored_as(Deletion::Closed(7), "01 00 07");
+    assert_stored_as(Deletion::Removed, "01 01");
 }
 
 #[test]

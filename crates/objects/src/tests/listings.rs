@@ -6,7 +6,6 @@ use onefold_meta::Value;
 
 use super::*;
 use crate::catalog::Edit;
-use crate::layout::Space;
 use crate::update::Change;
 
 const KEYS: [&str; 12] = ["\0", "a", "a\0", "a\0/b", "a+", "a/", "a//", "a/b", "a/b/c", "a1", "b//c", "é/\0"];
@@ -31,9 +30,21 @@ fn model(prefix: &str, delimiter: &str, after: &str) -> Vec<Bytes> {
     names.into_iter().filter(|name| *name > after).map(key).collect()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn pages_of_objects_and_of_uploads_add_up_to_the_model() {
-    let store = Store::new().await;
+    check_pages(&Store::new().await).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_span_owners() {
+    let nodes = Store::spread(&["a\0/", "a/", "a//", "a/b/c", "a2", "a3"]).await;
+    for (node, name) in [(6, "a/"), (5, "a/b"), (4, "c")] {
+        nodes[node].split(Space::upload_index(nodes[0].bucket.id), name, NodeId(node as u64 - 1)).await;
+    }
+    check_pages(&nodes[0]).await;
+}
+
+async fn check_pages(store: &Store) {
     for name in KEYS {
         store.put(name, b"").await;
         store.put_part(name, store.start_upload(name).await, 1, b"").await.unwrap();
@@ -59,7 +70,7 @@ async fn pages_of_objects_and_of_uploads_add_up_to_the_model() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn uploads_of_one_key_resume_by_id_and_stale_index_entries_are_not_listed() {
     let store = Store::new().await;
     let mut ids = join_all((0..100).map(|_| store.start_upload("key"))).await;
@@ -74,7 +85,7 @@ async fn uploads_of_one_key_resume_by_id_and_stale_index_entries_are_not_listed(
     assert_eq!((first.prefixes, second.next), (vec![], None));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn listings_seek_past_what_they_do_not_show() {
     let store = Store::new().await;
     let (long, upload) = ("x".repeat(1000), store.start_upload("b").await);
@@ -84,28 +95,28 @@ async fn listings_seek_past_what_they_do_not_show() {
     store.put("c", b"").await;
     let store = store.restart().await;
 
-    let before = store.blocks.blocks_read();
+    let before = store.world.blocks.blocks_read();
     assert_eq!(names(&store.objects.list(&store.bucket, listing("", "/", 1000)).await.unwrap()), ["a/", "c"]);
     assert_eq!(
         names(&store.objects.list_uploads(&store.bucket, listing("", "", 1000), None).await.unwrap()),
         ["b"]
     );
-    let (read, all) = (store.blocks.blocks_read() - before, store.blocks.block_count() as u64);
+    let (read, all) = (store.world.blocks.blocks_read() - before, store.world.blocks.block_count() as u64);
     assert!(read * 8 < all, "read {read} of {all} blocks");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_newest_version_decides_and_a_delete_marker_hides_its_key() {
     let store = Store::new().await;
     let old = store.put("gone/key", b"old").await;
     store.put("kept", b"old").await;
     let bucket = Arc::new(Bucket { versioning: Versioning::Enabled, ..Bucket::clone(&store.bucket) });
-    store.objects.catalog.change(|_| Ok((Edit::PutBucket(bucket), ()))).await.unwrap();
+    store.objects.ranges.change_catalog(|_| Ok((vec![Edit::PutBucket(bucket.clone())], ()))).await.unwrap();
     for (name, rank, delete_marker) in [("gone/key", 1, true), ("kept", 1, true), ("kept", 2, false)] {
         let family = Space::objects(store.bucket.id).family(name.as_bytes());
         let summary = Summary { id: VersionId::Ranked(rank), delete_marker, ..old };
         let bytes = [summary.encode(), Details::default().encode()].concat().into();
-        let mut transaction = store.map.lock(family.prefix()).await.unwrap();
+        let mut transaction = store.held().map.lock(family.prefix()).await.unwrap();
         transaction.put(family.version(rank), Value { bytes, ..Value::default() });
         transaction.commit().await.unwrap();
     }

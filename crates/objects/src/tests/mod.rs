@@ -1,25 +1,31 @@
 //! The crate's behaviour on the in-memory store.
 
+mod agreement;
 mod catalog;
+mod cluster;
 mod formats;
 mod listings;
 mod objects;
 mod uploads;
+mod world;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use onefold_block::{MemoryStore, OwnerId};
+use onefold_block::{MemoryStore, NodeId, OwnerId};
 use onefold_content::Contents;
 use onefold_env::Env;
-use onefold_meta::{Config, Map};
 
+use self::world::World;
+use crate::layout::Space;
+use crate::ranges::{Held, Order};
 use crate::*;
 
+/// One access node.
 struct Store {
-    blocks: MemoryStore,
-    map: Map,
+    world: Arc<World>,
     objects: Objects,
     bucket: Arc<Bucket>,
 }
@@ -27,25 +33,50 @@ struct Store {
 impl Store {
     /// With a root account and its bucket.
     async fn new() -> Self {
-        Self::open(MemoryStore::default(), Config::default()).await
+        Self::open(World::new(0), NodeId(0), Balance::default()).await
     }
 
-    async fn open(blocks: MemoryStore, config: Config) -> Self {
-        let (env, shared) = (Env::simulated(blocks.block_count() as u64), Arc::new(blocks.clone()));
-        let map = Map::open(shared.clone(), shared.clone(), OwnerId(1), env.clone(), config).await.unwrap();
-        let objects =
-            Objects::open(map.clone(), Contents::new(shared, env.clone(), 64 << 20), env).await.unwrap();
-        if objects.root_key().await.unwrap().is_none() {
-            objects.set_root_key(key_pair("root")).await.unwrap();
+    async fn open(world: Arc<World>, node: NodeId, balance: Balance) -> Self {
+        let objects = world.start(node, balance);
+        if objects.ensure_root_key(key_pair("root")).await.unwrap() {
             objects.create_bucket(AccountId::ROOT, "bucket", "").await.unwrap();
         }
-        Self { blocks, map, bucket: objects.bucket("bucket").await.unwrap(), objects }
+        Self { world, bucket: objects.bucket("bucket").await.unwrap(), objects }
+    }
+
+    async fn cluster(seed: u64, size: usize, balance: Balance) -> Vec<Self> {
+        let (world, mut nodes) = (World::new(seed), Vec::new());
+        for node in 0..size as u64 {
+            nodes.push(Self::open(world.clone(), NodeId(node), balance.clone()).await);
+        }
+        nodes
+    }
+
+    /// A node for the start of the bucket, and one from each of these keys on.
+    async fn spread(keys: &[&str]) -> Vec<Self> {
+        let nodes = Self::cluster(0, keys.len() + 1, Balance::default()).await;
+        for (node, name) in keys.iter().enumerate() {
+            nodes[node].split(Space::objects(nodes[0].bucket.id), name, NodeId(node as u64 + 1)).await;
+        }
+        nodes
+    }
+
+    /// Gives away the keys from `name` on, of the range that this node has held for the shortest time.
+    async fn split(&self, space: Space, name: &str, to: NodeId) {
+        let (at, owners) = (space.family(name.as_bytes()).into(), [self.objects.ranges.node, to]);
+        self.objects.ranges.obey(Order::Split { tenure: self.held().tenure, at, owners }).await.unwrap();
+        self.objects.usage().await.unwrap();
+    }
+
+    fn held(&self) -> Arc<Held> {
+        self.objects.ranges.holdings.all().remove(0)
     }
 
     /// With nothing in the log and nothing cached.
     async fn restart(self) -> Self {
-        self.map.merge().await.unwrap();
-        Self::open(self.blocks, Config::default()).await
+        self.objects.merge().await.unwrap();
+        self.objects.stop().await;
+        Self::open(self.world, NodeId(0), Balance::default()).await
     }
 
     async fn data(&self, bytes: &[u8], role: Role, algorithm: Option<Algorithm>) -> Data {

@@ -1,9 +1,8 @@
 use futures::future::join_all;
-use onefold_block::LogStore;
 
 use super::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn objects_survive_a_restart_and_are_counted() {
     let store = Store::new().await;
     let bodies = [Vec::new(), noise(1, 100), noise(2, 1 << 20)];
@@ -19,7 +18,7 @@ async fn objects_survive_a_restart_and_are_counted() {
     assert_eq!(store.usage().await, (3, 100 + (1 << 20)));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn of_racing_conditional_writes_one_wins() {
     let store = Store::new().await;
     let race = async |conditions: Conditions, round: u8| {
@@ -43,17 +42,18 @@ async fn of_racing_conditional_writes_one_wins() {
     assert_eq!(refusal(store.get("key").await), Refusal::NoSuchKey);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_thousand_deletes_share_a_few_log_records() {
     let store = Store::new().await;
-    store.map.merge().await.unwrap();
+    let written = || store.world.logs.lock()[&OwnerId(0)].1.len();
+    let before = written();
     let keys = (0..1000).map(|n| (key(&n.to_string()), Conditions::default())).collect();
     assert!(store.objects.delete_all(&store.bucket, keys).await.iter().all(Result::is_ok));
-    let records = LogStore::open(&store.blocks, OwnerId(1)).await.unwrap().records.len();
+    let records = written() - before;
     assert!(records <= 4, "{records} records");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copy_shares_blocks_within_an_account_and_none_across_accounts() {
     let store = Store::new().await;
     let body = noise(3, 1 << 20);
@@ -62,11 +62,11 @@ async fn a_copy_shares_blocks_within_an_account_and_none_across_accounts() {
     let theirs = store.objects.create_bucket(other.id, "theirs", "").await.unwrap();
 
     for (bucket, growth) in [(&store.bucket, 0..1), (&theirs, body.len()..2 * body.len())] {
-        let (source, before) = (store.get("source").await.unwrap(), store.blocks.stored_bytes());
+        let (source, before) = (store.get("source").await.unwrap(), store.world.blocks.stored_bytes());
         let (etag, crc) = (source.summary.etag, Some(Algorithm::Crc32));
         let copy = store.objects.copy(source, bucket, key("copy"), Vec::new(), crc, Conditions::default());
         let copy = copy.await.unwrap();
-        assert!(growth.contains(&(store.blocks.stored_bytes() - before)));
+        assert!(growth.contains(&(store.world.blocks.stored_bytes() - before)));
         assert_eq!(copy.etag, etag);
         assert_eq!(
             copy.checksum.unwrap().digest,

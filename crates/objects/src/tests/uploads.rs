@@ -14,7 +14,7 @@ fn of(parts: &[ChosenPart]) -> Completion {
     Completion { parts: parts.to_vec(), ..Completion::default() }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn completing_joins_the_chosen_parts_drops_the_rest_and_may_be_repeated() {
     let store = Store::new().await;
     let (id, body) = (store.start_upload("key").await, noise(1, PART + 10));
@@ -38,7 +38,7 @@ async fn completing_joins_the_chosen_parts_drops_the_rest_and_may_be_repeated() 
     assert_eq!(refusal(store.put_part("key", id, 1, b"late").await), Refusal::NoSuchUpload);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_wrong_completion_leaves_the_upload_as_it_was() {
     let store = Store::new().await;
     store.put("key", b"old").await;
@@ -65,7 +65,7 @@ async fn a_wrong_completion_leaves_the_upload_as_it_was() {
     assert_eq!(store.complete(id, of(&[b])).await.unwrap().checksum.unwrap().scope, Scope::Composite);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_owner_refuses_a_completion_whose_part_was_replaced_on_the_way() {
     let store = Store::new().await;
     let upload = store.start_upload("key").await;
@@ -80,7 +80,7 @@ async fn the_owner_refuses_a_completion_whose_part_was_replaced_on_the_way() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn parts_come_in_pages_and_an_abort_drops_only_its_own() {
     let store = Store::new().await;
     let (kept, aborted) = (store.start_upload("key").await, store.start_upload("key").await);

@@ -48,19 +48,19 @@ pub async fn delete(call: Call<'_>) -> Result<Response> {
 }
 
 pub async fn head(call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.current_bucket().await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert("x-amz-bucket-region", header_value(region(&bucket)));
     Ok(response)
 }
 
 pub async fn location(call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.current_bucket().await?;
     Ok(Xml::document("LocationConstraint", |xml| xml.escape(bucket.region.as_bytes())))
 }
 
 pub async fn versioning(call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.current_bucket().await?;
     Ok(Xml::document("VersioningConfiguration", |xml| match bucket.versioning {
         Versioning::Off => {}
         Versioning::Enabled => xml.text("Status", "Enabled"),

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::StatusCode;
-use onefold_objects::{Conditions, Error};
+use onefold_objects::{Conditions, Error, Refusal};
 use s3s::dto::{Delete, ObjectIdentifier};
 
 use crate::call::Call;
@@ -39,7 +39,9 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
 
     let targets: Vec<_> = objects.iter().map(target).collect();
     let deleted = call.objects.delete_all(&bucket, targets.iter().flatten().cloned().collect()).await;
-    if let Some(Err(failure)) = deleted.iter().find(|outcome| matches!(outcome, Err(Error::Store(_)))) {
+    if let Some(failure) =
+        deleted.iter().filter_map(|outcome| outcome.as_ref().err()).find(|it| fails_all(it))
+    {
         // Deleting is safe to repeat, and clients retry a failed request but not a failed key.
         return Err(failure.clone().into());
     }
@@ -66,6 +68,11 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
             }
         }
     }))
+}
+
+fn fails_all(error: &Error) -> bool {
+    use Refusal::{KeyRevoked, NoSuchBucket, NotOwner};
+    matches!(error, Error::Store(_) | Error::Refused(KeyRevoked | NoSuchBucket | NotOwner))
 }
 
 fn target(object: &ObjectIdentifier) -> Result<(Bytes, Conditions)> {

@@ -10,10 +10,9 @@ use sha2::{Digest, Sha256};
 use super::signing::Chain;
 use crate::error::{Error, Result, error};
 
-/// Bounds what is stored on the strength of a signature that is still to be checked.
+/// Bounds what is stored on the strength of a signature that is still to be checked. Only the declared length
+/// bounds an unsigned chunk: some SDKs send a whole part as one.
 const MAX_SIGNED_CHUNK: u64 = 16 << 20;
-/// Some SDKs send a whole part as one unsigned chunk.
-const MAX_UNSIGNED_CHUNK: u64 = 512 << 20;
 
 const MAX_LINE: usize = 256;
 const MAX_TRAILER: usize = 1024;
@@ -134,9 +133,8 @@ impl Decoder {
         };
         let size = u64::from_str_radix(size, 16).map_err(|_| bad_framing())?;
         self.text.clear();
-        let most = if self.signed.is_some() { MAX_SIGNED_CHUNK } else { MAX_UNSIGNED_CHUNK };
-        if size > most {
-            let message = format!("A chunk of this payload is at most {} MiB.", most >> 20);
+        if self.signed.is_some() && size > MAX_SIGNED_CHUNK {
+            let message = format!("A signed chunk is at most {} MiB.", MAX_SIGNED_CHUNK >> 20);
             return Err(Error::custom("InvalidChunkSizeError", StatusCode::BAD_REQUEST, message));
         }
         self.unclaimed = self.unclaimed.checked_sub(size).ok_or_else(wrong_length)?;
@@ -214,9 +212,9 @@ mod tests {
 
     #[test]
     fn neither_a_huge_chunk_nor_an_endless_line_is_buffered() {
-        let mut start = Bytes::from("20000000\r\nab");
+        let mut start = Bytes::from("100000000\r\nab");
         assert_eq!(unsigned(1 << 32).decode(&mut start).unwrap().unwrap(), "ab");
-        assert_eq!(code_of(unsigned(1 << 32).decode(&mut "20000001\r\n".into())), "InvalidChunkSizeError");
+        assert_eq!(code_of(unsigned(1 << 32).decode(&mut "100000001\r\n".into())), "IncompleteBody");
         assert_eq!(code_of(unsigned(5).decode(&mut vec![b'0'; 300].into())), "IncompleteBody");
     }
 

@@ -1,0 +1,81 @@
+//! Requests within a bucket. Each is checked against the cached catalog as it is sent, and names that version.
+//!
+//! An owner that enforces a later one refuses it, and it is checked and sent again. So the cache may be out of
+//! date, and however long a request took to come this far, it fails only if its own key or bucket is gone.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::catalog::{Deletion, State};
+use crate::ranges::{Call, Message, Miss, PATIENCE};
+use crate::{Account, Bucket, Objects, Refusal, Result};
+
+#[derive(Serialize, Deserialize)]
+pub struct Checked<R> {
+    pub version: u64,
+    pub bucket: Arc<Bucket>,
+    pub request: R,
+}
+
+/// The key that a request was signed with.
+#[derive(Clone)]
+pub struct Caller {
+    pub account: Arc<Account>,
+    /// Its place among the account's keys.
+    pub key: Option<usize>,
+}
+
+impl Objects {
+    pub(crate) async fn ask<R>(&self, bucket: &Bucket, request: R) -> Result<<Checked<R> as Call>::Answer>
+    where
+        Checked<R>: Call + Message,
+    {
+        let writes = !<Checked<R>>::REPEATABLE;
+        let (version, current) = self.check(bucket, writes).await?;
+        let mut call = Checked { version, bucket: current, request };
+        let mut first_refused = None;
+        loop {
+            match self.ranges.call(&call).await {
+                Err(Miss::Stale(version))
+                    if first_refused.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
+                    Box::pin(self.ranges.catch_up_to(version)).await?;
+                    (call.version, call.bucket) = self.check(bucket, writes).await?;
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Arc<Bucket>)> {
+        loop {
+            let find = |state: &State| {
+                let bucket = self.bucket_in(state, bucket)?;
+                Ok((state.version, state.deletion(bucket.id), bucket))
+            };
+            match self.ranges.look_up(find).await? {
+                (_, Some(closed @ Deletion::Closed(_)), bucket) if writes => {
+                    Box::pin(self.ranges.outwait(bucket.id, closed)).await?;
+                }
+                (version, _, bucket) => return Ok((version, bucket)),
+            }
+        }
+    }
+
+    /// A request names its bucket by name and owner. A cache may have given it an earlier one of that name.
+    pub(crate) fn bucket_in(&self, state: &State, bucket: &Bucket) -> Result<Arc<Bucket>, Refusal> {
+        self.check_caller(state)?;
+        let current = state.bucket(&bucket.name)?;
+        if current.owner == bucket.owner { Ok(current) } else { Err(Refusal::NotOwner) }
+    }
+
+    pub(crate) fn check_caller(&self, state: &State) -> Result<(), Refusal> {
+        let Some(Caller { account, key }) = &self.caller else { return Ok(()) };
+        let holds = |(key, current): (usize, &Arc<Account>)| {
+            Arc::ptr_eq(current, account) || current.keys.contains(&account.keys[key])
+        };
+        key.zip(state.accounts.get(&account.id)).is_some_and(holds).then_some(()).ok_or(Refusal::KeyRevoked)
+    }
+}
