@@ -42,6 +42,8 @@ pub enum Change {
     },
     Ranges(RangeChange),
     SetAdminKey([u8; 32]),
+    /// It counts only if there is no admin key.
+    OfferAdminKey([u8; 32]),
     /// Runs were written that need another look, and that survive no more than this.
     WantSurvey(Survives),
     /// A survey begun at `wanted` left nothing to do but runs that cannot be decoded.
@@ -70,6 +72,7 @@ impl State {
                 }
             }
             Change::SetAdminKey(key) => self.admin_key = Some(key),
+            Change::OfferAdminKey(key) => self.admin_key = self.admin_key.or(Some(key)),
             Change::WantSurvey(survives) => {
                 self.upkeep.wanted += 1;
                 self.upkeep.survives = self.upkeep.survives.least(survives);

@@ -72,7 +72,7 @@ impl Cluster {
     /// Its background work runs until `stop`.
     pub fn new(
         settings: Settings,
-        messenger: Option<Arc<dyn Messenger>>,
+        messenger: Arc<dyn Messenger>,
         env: &Env,
         stop: &CancellationToken,
     ) -> Arc<Self> {
@@ -116,11 +116,15 @@ impl Cluster {
     /// One attempt at a request that only the leader answers.
     pub(crate) async fn call_leader(&self, request: Request, deadline: Duration) -> Result<Reply, CallError> {
         let leader: Option<Peer> = self.contact.lock().leader.clone();
-        let reply = match leader {
+        let reply = match &leader {
             _ if self.leads() => self.answer(self.link.letter(request)).await,
-            Some(leader) => self.link.call(&leader, request, deadline).await?.body,
+            Some(leader) => self.link.call(leader, request, deadline).await?.body,
             None => Reply::Declined,
         };
+        if let Reply::Declined = reply {
+            // It may be about to exit, and a command sent to it then would have an unknown outcome.
+            self.contact.lock().leader.take_if(|known| Some(&*known) == leader.as_ref());
+        }
         if let Reply::Done(Ok(state)) | Reply::Heartbeat { newer: Some(state) } = &reply {
             self.link.learn(state);
         }

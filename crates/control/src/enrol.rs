@@ -99,6 +99,9 @@ impl Cluster {
             store.saved().seen = self.state();
             store.write_once().await?;
         }
+        if state.incarnation == 1 && !self.link.address.is_empty() {
+            tracing::info!(cluster = %state.cluster, "founded a cluster");
+        }
         let staying = self.clone().stay_enrolled(Enrolment { survive: None, ..enrolment });
         tokio::spawn(self.leaving.clone().run_until_cancelled_owned(staying));
         Ok(state)

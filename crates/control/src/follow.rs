@@ -48,7 +48,8 @@ impl Cluster {
             {
                 self.contact.lock().leader = None;
                 let leader = self.seek().await;
-                self.contact.lock().leader = leader;
+                let mut contact = self.contact.lock();
+                (contact.leader, contact.trouble, contact.shunned) = (leader, None, None);
             }
         }
     }
@@ -96,16 +97,15 @@ impl Cluster {
     fn likely_peers(&self) -> Vec<Peer> {
         let state = self.state();
         let other = state.nodes.keys().nth(self.random.u64() as usize % state.nodes.len().max(1));
-        let nodes: BTreeSet<_> =
-            state.voters.iter().flatten().map(|voter| &voter.node).chain(other).collect();
-        let others = nodes.into_iter().filter(|&node| Some(node) != self.link.node.get());
-        let mut peers: Vec<Peer> = others.filter_map(|&node| self.link.peer(node)).collect();
+        let nodes = state.voters.iter().flatten().map(|voter| &voter.node).chain(other);
+        let others = nodes.filter(|&node| Some(node) != self.link.node.get());
 
         let mut addresses = std::mem::take(&mut self.contact.lock().hearsay);
+        addresses.extend(others.filter_map(|&node| Some(self.link.peer(node)?.address)));
         addresses.extend(self.settings.join.iter().chain(self.pledged.get()).cloned());
-        addresses.remove(&self.link.address);
-        peers.extend(addresses.iter().map(|address| anyone_at(address)));
-        peers
+        // Nodes may have swapped addresses, so whoever is there is asked.
+        let elsewhere = |address: &&String| !address.is_empty() && **address != self.link.address;
+        addresses.iter().filter(elsewhere).map(|address| anyone_at(address)).collect()
     }
 
     /// The answers as they come. A newer state in one is taken up.

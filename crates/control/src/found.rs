@@ -123,7 +123,6 @@ impl Cluster {
                 Search::Nothing(nodes) if self.settings.init => {
                     if self.gather_pledges(nodes).await {
                         let cluster = labelled.unwrap_or_else(|| ClusterId(self.random.u64()));
-                        tracing::info!(%cluster, "founding a cluster");
                         self.adopt(Arc::new(State::new(cluster)));
                         return Ok(());
                     }

@@ -86,8 +86,9 @@ impl Cluster {
 
     pub(crate) async fn hold_heartbeat(&self, known: u64) -> Reply {
         let mut states = self.watch();
-        drop(timeout(HOLD, states.wait_for(|state| state.number > known)).await);
-        Reply::Heartbeat { newer: self.link.newer_than(known) }
+        let holding = timeout(HOLD, states.wait_for(|state| state.number > known));
+        drop(self.stop.run_until_cancelled(holding).await);
+        if self.leads() { Reply::Heartbeat { newer: self.link.newer_than(known) } } else { Reply::Declined }
     }
 
     pub(crate) async fn watch_nodes_forever(self: Arc<Self>) {

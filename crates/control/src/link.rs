@@ -17,7 +17,7 @@ pub(crate) struct Link {
     pub cluster: OnceLock<ClusterId>,
     pub node: OnceLock<NodeId>,
     pub state: watch::Sender<Arc<State>>,
-    messenger: Option<Arc<dyn Messenger>>,
+    messenger: Arc<dyn Messenger>,
     moves: Mutex<BTreeMap<NodeId, Move>>,
 }
 
@@ -28,7 +28,7 @@ struct Move {
 }
 
 impl Link {
-    pub fn new(address: String, messenger: Option<Arc<dyn Messenger>>) -> Self {
+    pub fn new(address: String, messenger: Arc<dyn Messenger>) -> Self {
         let (cluster, node, state, moves) = Default::default();
         Self { address, cluster, node, state, messenger, moves }
     }
@@ -100,9 +100,7 @@ impl Link {
         message: &(impl Record + Sync),
         deadline: Duration,
     ) -> Result<R, CallError> {
-        let closed = || CallError::NotDelivered("this node has no RPC port".into());
-        let messenger = self.messenger.as_ref().ok_or_else(closed)?;
-        let reply = messenger.call(peer, topic, message.encode().into(), deadline).await?;
+        let reply = self.messenger.call(peer, topic, message.encode().into(), deadline).await?;
         R::decode(&reply).map_err(|error| CallError::NoAnswer(error.to_string()))
     }
 

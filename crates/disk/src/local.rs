@@ -108,7 +108,9 @@ impl LocalDisk {
     pub async fn write_control(&self, value: Vec<u8>) -> Result<()> {
         self.run(move |disk| {
             let (slots, latest) = &mut *disk.control.lock();
-            slots.write(&*disk.fs, &value).map(|()| *latest = Some(value))
+            // A missing label says more than the error that it leads to.
+            let explain = |error| Label::check_present(&*disk.fs).err().unwrap_or(error);
+            slots.write(&*disk.fs, &value).map(|()| *latest = Some(value)).map_err(explain)
         })
         .await
     }

@@ -1,99 +1,154 @@
-//! Starts the layers in order: disks, control, engine, metadata, objects.
+//! Starts the layers in order: disks, control, engine, objects.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use onefold_block::record::Record;
-use onefold_block::{ClusterId, DiskId, NodeId, OwnerId};
+use onefold_block::{DiskId, Messenger, NodeId, Topic};
 use onefold_content::Contents;
-use onefold_control::{Change, Control, Enrolment, LocalControl, NodeInfo, Register, State};
-use onefold_engine::Engine;
+use onefold_control::{Cluster, Control, Enrolment, NodeInfo, Settings, State};
+use onefold_engine::{Engine, Shard};
 use onefold_env::Env;
-use onefold_meta::Map;
-use onefold_objects::Objects;
+use onefold_objects::{Balance, Objects};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::config::Unconnected;
+use crate::fleet::ClusterFleet;
 use crate::storage::{Found, Storage};
-use crate::{Drive, Memory, StartError};
+use crate::totals::Counter;
+use crate::{Config, Memory, Rpc, StartError, Survive};
 
-const DEFAULT_SURVIVE: u32 = 2;
 const MERGE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// For calls that other nodes sent before they heard that this one has left.
+const LINGER: Duration = Duration::from_millis(200);
 
-pub struct Config {
-    pub name: String,
-    pub drives: Vec<Arc<dyn Drive>>,
-    /// None keeps what the cluster has.
-    pub survive: Option<u32>,
-    pub memory: Memory,
-}
-
-/// Dropping it stops its background work.
+/// Dropping it stops its background work and closes its port.
 pub struct Node {
-    pub control: Arc<dyn Control>,
+    pub control: Arc<Cluster>,
     pub engine: Engine,
-    pub map: Map,
-    pub objects: Objects,
+    /// None on a node that only stores.
+    pub objects: Option<Objects>,
+    pub rpc: Option<Rpc>,
     storage: Arc<Storage>,
     _stop: DropGuard,
 }
 
 impl Node {
+    /// Waits for as long as the cluster has no leader. Its disks serve other nodes meanwhile.
     pub async fn start(config: Config, env: Env) -> Result<Self, StartError> {
-        let Config { name, drives, survive, memory } = config;
-        let found = Found::look(drives, &env, memory).await?;
-        let (cluster, node) =
-            found.identity().unwrap_or_else(|| (ClusterId(env.random.u64()), NodeId(env.random.u64())));
-        let stored = Register::read(&found.disks())?.map(|bytes| State::decode(&bytes)).transpose()?;
-        let state = stored.unwrap_or_else(|| State { survive: DEFAULT_SURVIVE, ..State::new(cluster) });
-        let storage = Arc::new(found.settle(&state, node).await?);
-        let register = Register::open(storage.local_disks(), &storage.replaced(&state)).await?;
-        let control = Arc::new(LocalControl::new(register, state));
-
-        let info = NodeInfo {
-            name,
-            address: String::new(),
-            access: true,
-            up: true,
-            shard: storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name())),
-        };
-        let disks = storage.disks.iter().map(|(&disk, (_, info))| (disk, info.clone())).collect();
-        let state = control.change(Change::Enrol(Enrolment { node, info, disks, survive })).await?;
-
+        let Config { name, drives, access, rpc, join, init, survive, memory } = config;
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
+        let (stores, found) = (!drives.is_empty(), Found::look(drives, &env, memory).await?);
+
+        let address = rpc.as_ref().map(|rpc| rpc.address.clone()).unwrap_or_default();
+        let (Survive::AtFounding(first_survive) | Survive::Always(first_survive)) = survive;
+        let settings = Settings { name: name.clone(), address: address.clone(), join, init, first_survive };
+        let client = rpc.as_ref().map(|rpc| rpc.client.clone());
+        let messenger: Arc<dyn Messenger> = match client.clone() {
+            Some(client) => Arc::new(client),
+            None => Arc::new(Unconnected),
+        };
+        let control = Cluster::new(settings, messenger.clone(), &env, &stop);
+        let storage = Arc::new(take_place(&control, found, stores, rpc.as_ref()).await?);
         tokio::spawn(stop.clone().run_until_cancelled_owned(probe_forever(storage.clone())));
+
+        let shard = storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name()));
+        let enrolment = Enrolment {
+            node: storage.node,
+            info: NodeInfo { name, address, access, up: true, shard },
+            disks: storage.disks.iter().map(|(&disk, (_, info))| (disk, info.clone())).collect(),
+            survive: matches!(survive, Survive::Always(_)).then_some(first_survive),
+        };
         let config = onefold_engine::Config {
-            incarnation: state.incarnation,
+            incarnation: control.enrol(enrolment).await?.incarnation,
             cache_bytes: memory.layout_cache(),
             write_bytes: memory.writes(),
         };
-        let engine = Engine::start(control.clone(), storage.clone(), env.clone(), config, stop);
+        let fleet = Arc::new(ClusterFleet::new(storage.clone(), client, control.watch()));
+        let engine = Engine::start(control.clone(), fleet, env.clone(), config, stop);
 
-        let blocks = Arc::new(engine.clone());
-        let config = onefold_meta::Config {
-            log_bytes: memory.log(),
-            cache_bytes: memory.tree_cache(),
-            merge_interval: MERGE_INTERVAL,
-        };
-        let map = Map::open(blocks.clone(), blocks.clone(), OwnerId(0), env.clone(), config).await?;
-        let objects =
-            Objects::open(map.clone(), Contents::new(blocks, env.clone(), memory.transfers()), env).await?;
-        Ok(Self { control, engine, map, objects, storage, _stop: guard })
+        let objects = access.then(|| start_objects(storage.node, &control, &engine, messenger, memory, env));
+        if let (Some(objects), Some(rpc)) = (&objects, &rpc) {
+            rpc.server.handle(Topic::Metadata, objects.handler());
+            rpc.server.handle(Topic::Status, Arc::new(Counter(objects.clone())));
+        }
+        Ok(Self { control, engine, objects, rpc, storage, _stop: guard })
     }
 
-    /// Why a disk of this node is out of service, if that is known.
-    pub fn disk_problem(&self, disk: DiskId, path: &str) -> Option<String> {
+    /// It costs no call.
+    pub fn is_available(&self) -> bool {
+        self.control.has_majority() && self.engine.is_available()
+    }
+
+    /// Why a disk is out of service, if that is known.
+    pub fn disk_problem(&self, state: &State, disk: DiskId) -> Option<String> {
+        let info = state.disks.get(&disk)?;
         let failure = self.storage.disks.get(&disk).and_then(|(disk, _)| disk.failure());
-        failure.or_else(|| self.storage.absent.get(path).cloned())
+        let is_away = state.nodes.get(&info.node).is_some_and(|node| !node.up);
+        failure.or_else(|| info.problem.clone()).or_else(|| is_away.then(|| "its node is down".into()))
     }
 
-    /// Everything acknowledged is on the disks already. This only spares the next start some doubt.
+    /// Hands over key ranges and the lead, and leaves. Everything acknowledged is on the disks already, so
+    /// this only spares the other nodes a wait, and the next start some doubt.
     pub async fn stop(&self) {
-        self.map.close().await;
+        if let Some(objects) = &self.objects {
+            objects.stop().await;
+        }
+        self.control.leave().await;
+        if self.control.state().nodes.keys().any(|&node| node != self.storage.node) {
+            tokio::time::sleep(LINGER).await;
+        }
         join_all(self.storage.disks.values().map(|(disk, _)| disk.close())).await;
     }
+}
+
+/// Finds the cluster, labels new disks, and puts the disks at the cluster's service.
+async fn take_place(
+    control: &Arc<Cluster>,
+    found: Found,
+    stores: bool,
+    rpc: Option<&Rpc>,
+) -> Result<Storage, StartError> {
+    if let Some(rpc) = rpc {
+        control.handlers().into_iter().for_each(|(topic, handler)| rpc.server.handle(topic, handler));
+    }
+    let node = control.find(&found.disks(), stores).await?;
+    let state = control.state();
+    let storage = found.settle(&state, node).await?;
+    if let Some(Rpc { server, client, .. }) = rpc {
+        storage.disks.iter().for_each(|(&id, (disk, _))| server.serve_disk(id, disk.clone()));
+        storage.shard.iter().for_each(|(_, shard)| server.serve_shard(shard.clone() as Arc<dyn Shard>));
+        client.identify(state.cluster);
+        server.identify(state.cluster, node);
+    }
+    if stores {
+        control.open(node, storage.local_disks(), &storage.awaited(&state), storage.absent.clone()).await?;
+    }
+    Ok(storage)
+}
+
+fn start_objects(
+    node: NodeId,
+    control: &Arc<Cluster>,
+    engine: &Engine,
+    messenger: Arc<dyn Messenger>,
+    memory: Memory,
+    env: Env,
+) -> Objects {
+    let config = onefold_objects::Config {
+        node,
+        log_bytes: memory.log(),
+        cache_bytes: memory.tree_cache(),
+        merge_interval: MERGE_INTERVAL,
+        balance: Balance::default(),
+    };
+    let (blocks, engine) = (Arc::new(engine.clone()), engine.clone());
+    let contents = Contents::new(blocks.clone(), env.clone(), memory.transfers());
+    // Requests do not need the voters, so their majority is not asked for.
+    let is_available = move || engine.is_available();
+    Objects::start(config, control.clone(), blocks.clone(), blocks, messenger, is_available, contents, env)
 }
 
 async fn probe_forever(storage: Arc<Storage>) {

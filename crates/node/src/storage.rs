@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use onefold_block::{ClusterId, DiskId, NodeId};
-use onefold_control::{DiskInfo, RegisterError, State};
+use onefold_block::{DiskId, NodeId};
+use onefold_control::{DiskInfo, JoinError, State};
 use onefold_disk::fs::{FileSystem, FolderError};
-use onefold_disk::{Disk, Label, LocalDisk, Options};
-use onefold_engine::{Fleet, LocalShard, Shard};
+use onefold_disk::{Label, LocalDisk, Options};
+use onefold_engine::LocalShard;
 use onefold_env::Env;
 
 use crate::{Drive, Memory};
@@ -19,11 +19,7 @@ pub enum StartError {
     #[error("disk {path}: {why}")]
     Disk { path: String, why: String },
     #[error(transparent)]
-    Register(#[from] RegisterError),
-    #[error(transparent)]
-    Store(#[from] onefold_block::Error),
-    #[error(transparent)]
-    Objects(#[from] onefold_objects::Error),
+    Join(#[from] JoinError),
 }
 
 fn refuse(drive: &dyn Drive, why: impl ToString) -> StartError {
@@ -77,11 +73,6 @@ impl Found {
             }
         }
         Ok(found)
-    }
-
-    /// None on a node's first start.
-    pub fn identity(&self) -> Option<(ClusterId, NodeId)> {
-        self.labelled.first().map(|opened| opened.disk.label()).map(|label| (label.cluster, label.node))
     }
 
     pub fn disks(&self) -> Vec<LocalDisk> {
@@ -170,7 +161,14 @@ impl Found {
         let shard = home.and_then(|opened| Some((opened.disk.label().disk, open_shard(opened)?)));
 
         let describe = |Opened { drive, disk, size }: Opened| {
-            let info = DiskInfo { node, path: drive.path(), size, mount: drive.mount(), refilling: false };
+            let info = DiskInfo {
+                node,
+                path: drive.path(),
+                size,
+                mount: drive.mount(),
+                refilling: false,
+                problem: None,
+            };
             (disk.label().disk, (Arc::new(disk), info))
         };
         let disks: BTreeMap<_, _> = self.labelled.into_iter().map(describe).collect();
@@ -210,24 +208,15 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    /// The known disks whose places new ones have taken.
-    pub fn replaced(&self, state: &State) -> Vec<DiskId> {
-        let new = self.disks.iter().filter(|(disk, _)| !state.disks.contains_key(disk));
-        let displaced = new.filter_map(|(_, (_, info))| state.disk_at(self.node, &info.path));
-        displaced.filter(|old| !self.disks.contains_key(old)).collect()
+    /// The node's known disks that are not here, and whose places no new ones have taken.
+    pub fn awaited(&self, state: &State) -> Vec<DiskId> {
+        let new = || self.disks.iter().filter(|(disk, _)| !state.disks.contains_key(disk));
+        let is_replaced = |old: &DiskInfo| new().any(|(_, (_, info))| info.path == old.path);
+        let own = state.disks.iter().filter(|(_, info)| info.node == self.node && !is_replaced(info));
+        own.map(|(&disk, _)| disk).filter(|disk| !self.disks.contains_key(disk)).collect()
     }
 
     pub fn local_disks(&self) -> Vec<LocalDisk> {
         self.disks.values().map(|(disk, _)| LocalDisk::clone(disk)).collect()
-    }
-}
-
-impl Fleet for Storage {
-    fn disk(&self, id: DiskId) -> Option<Arc<dyn Disk>> {
-        self.disks.get(&id).filter(|(disk, _)| disk.is_up()).map(|(disk, _)| disk.clone() as _)
-    }
-
-    fn shard(&self, node: NodeId) -> Option<Arc<dyn Shard>> {
-        self.shard.as_ref().filter(|_| node == self.node).map(|(_, shard)| shard.clone() as _)
     }
 }

@@ -26,6 +26,10 @@ pub struct Status {
     /// What `--survive` asked for.
     pub survive_asked: u32,
     pub repairing: bool,
+    /// Whether a majority of the voters is in touch with the node that answers.
+    pub has_majority: bool,
+    /// The leader has voters to add, drop or replace.
+    pub voters_changing: bool,
     /// More disks were lost at once than some data was coded for.
     pub lost_data: bool,
     /// These three are absent while the metadata cannot be read.
@@ -43,7 +47,20 @@ pub struct Status {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
+    pub role: Role,
+    /// Where other nodes reach it. Absent for a machine that serves alone.
+    pub address: Option<String>,
     pub up: bool,
+    pub voter: bool,
+    pub leader: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Storage,
+    Access,
+    Both,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

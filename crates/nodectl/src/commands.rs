@@ -41,8 +41,20 @@ enum Command {
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         timeout: Option<Duration>,
     },
+    /// The cluster's nodes
+    #[command(subcommand)]
+    Node(Listing),
+    /// The cluster's disks
+    #[command(subcommand)]
+    Disk(Listing),
     /// Print the read-only token with which Prometheus reads /metrics from another machine
     MetricsToken,
+}
+
+#[derive(Subcommand)]
+enum Listing {
+    /// Show each one and whether it is up
+    List,
 }
 
 pub fn main() -> ExitCode {
@@ -66,6 +78,14 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
     match command {
         Command::Status => print(json, &client.get(api::STATUS).await?, show::status),
         Command::Wait { nodes, timeout } => print(json, &wait(&client, nodes, timeout).await?, show::safety),
+        Command::Node(Listing::List) => {
+            let Status { nodes, .. } = client.get(api::STATUS).await?;
+            print(json, &serde_json::json!({ "nodes": nodes }), |_| show::nodes(&nodes))
+        }
+        Command::Disk(Listing::List) => {
+            let Status { disks, .. } = client.get(api::STATUS).await?;
+            print(json, &serde_json::json!({ "disks": disks }), |_| show::disks(&disks))
+        }
         Command::MetricsToken => {
             let token = key.metrics_token();
             print(json, &serde_json::json!({ "token": token }), |_| token.clone())
@@ -88,7 +108,9 @@ async fn wait(client: &Client, nodes: usize, timeout: Option<Duration>) -> Resul
         let awaited = match client.get::<Status>(api::STATUS).await {
             Ok(status) => match status.nodes.iter().filter(|node| node.up).count() {
                 up if up < nodes => format!("{up} of {nodes} nodes are up"),
-                _ if status.health != Health::Healthy || status.repairing => show::safety(&status),
+                _ if status.health != Health::Healthy || status.repairing || status.voters_changing => {
+                    show::safety(&status)
+                }
                 _ => return Ok(status),
             },
             Err(CallError::Unreachable(error)) => format!("{error:#}"),

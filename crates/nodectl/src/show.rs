@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::api::{Disk, DiskState, Health, Status};
+use crate::api::{Disk, DiskState, Health, Node, Role, Status};
 
 fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
@@ -47,13 +47,17 @@ pub fn safety(status: &Status) -> String {
         }
     };
     let down = status.disks.iter().filter(|disk| disk.state == DiskState::Down).count() as u64;
+    let nodes_down = status.nodes.iter().filter(|node| !node.up).count() as u64;
     let notes = [
         Some(health.to_owned()),
         (status.health != Health::Unavailable).then_some(survives),
+        (!status.has_majority).then(|| "no majority of the voters is in reach".to_owned()),
+        (nodes_down > 0).then(|| format!("{} down", count(nodes_down, "node"))),
         (down > 0).then(|| format!("{} down", count(down, "disk"))),
         status
             .repairing
             .then(|| if down > 0 { "repair waits for every disk" } else { "repairing" }.to_owned()),
+        status.voters_changing.then(|| "changing voters".to_owned()),
         status.lost_data.then(|| "some data was lost with too many disks at once".to_owned()),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
@@ -83,10 +87,40 @@ fn disk_row(disk: &Disk) -> Vec<String> {
     ]
 }
 
+fn node_row(node: &Node) -> Vec<String> {
+    let role = match node.role {
+        Role::Storage => "storage",
+        Role::Access => "access",
+        Role::Both => "storage, access",
+    };
+    let control = match (node.leader, node.voter) {
+        (true, _) => "leader",
+        (false, true) => "voter",
+        (false, false) => "-",
+    };
+    let state = if node.up { "up" } else { "down" };
+    [&node.name, role, state, control, node.address.as_deref().unwrap_or("-")].map(String::from).to_vec()
+}
+
+fn listing(heading: [&str; 5], rows: impl Iterator<Item = Vec<String>>) -> String {
+    table(&std::iter::once(heading.map(String::from).to_vec()).chain(rows).collect::<Vec<_>>())
+}
+
+pub fn nodes(nodes: &[Node]) -> String {
+    listing(["NODE", "ROLE", "STATE", "CONTROL", "ADDRESS"], nodes.iter().map(node_row))
+}
+
+pub fn disks(disks: &[Disk]) -> String {
+    listing(["NODE", "DISK", "STATE", "USED", "FREE"], disks.iter().map(disk_row))
+}
+
 pub fn status(status: &Status) -> String {
     let held = match (status.objects, status.buckets, status.logical_bytes) {
         (Some(objects), Some(buckets), Some(bytes)) => {
             format!("{} in {} and {}", size(bytes), count(objects, "object"), count(buckets, "bucket"))
+        }
+        _ if status.nodes.iter().all(|node| node.role == Role::Storage || !node.up) => {
+            "unknown while no access node is up".into()
         }
         _ => "unknown while the metadata cannot be read".into(),
     };
@@ -97,7 +131,10 @@ pub fn status(status: &Status) -> String {
         ("Stored", format!("{} after deduplication and compression{saving}", size(status.stored_bytes))),
         ("On disk", format!("{} with parity and logs", size(status.raw_bytes))),
     ];
-    let heading = ["NODE", "DISK", "STATE", "USED", "FREE"].map(String::from).to_vec();
-    let disks: Vec<_> = std::iter::once(heading).chain(status.disks.iter().map(disk_row)).collect();
-    format!("{}\n\n{}", table(&summary.map(|(name, value)| vec![name.into(), value])), table(&disks))
+    let parts = [
+        Some(table(&summary.map(|(name, value)| vec![name.into(), value]))),
+        status.nodes.iter().any(|node| node.address.is_some()).then(|| nodes(&status.nodes)),
+        Some(disks(&status.disks)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
+use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::Node;
 use onefold_nodectl::api;
@@ -57,7 +58,7 @@ impl Admin {
         }
         match (path, node) {
             ("/health/live", _) => up_or_down(true),
-            ("/health/ready", _) => up_or_down(node.is_some_and(|node| node.engine.is_available())),
+            ("/health/ready", _) => up_or_down(node.is_some_and(|node| node.is_available())),
             ("/metrics" | api::STATUS, None) => {
                 failure(StatusCode::SERVICE_UNAVAILABLE, "the node is starting")
             }

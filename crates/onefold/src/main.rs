@@ -1,7 +1,9 @@
 //! The `onefold` daemon: settings, ports and signals around a node.
 
 mod admin;
+mod config_file;
 mod metrics;
+mod root_key;
 mod serve;
 mod settings;
 mod status;
@@ -15,7 +17,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::settings::Command;
+use crate::settings::Settings;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -31,13 +33,13 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let Command::Serve(settings) = Command::read(std::env::args_os().collect())?;
+    let settings = Settings::read(std::env::args_os().collect())?;
     #[cfg(target_arch = "x86_64")]
     anyhow::ensure!(
         is_x86_feature_detected!("avx2"),
         "this processor lacks AVX2, which erasure coding needs"
     );
-    start_logging(settings.log);
+    start_logging(settings.node.log);
     let files = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
         tracing::warn!(%error, "cannot raise the limit on open files");

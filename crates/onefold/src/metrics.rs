@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use onefold_node::Node;
 use onefold_nodectl::api::{DiskState, Health, Status};
+use onefold_objects::Objects;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -15,7 +16,8 @@ pub fn registry() -> Registry {
 
 pub fn snapshot(node: &Node, status: &Status) -> Registry {
     let mut registry = registry();
-    let (counters, stats) = (node.engine.counters(), node.map.stats());
+    let (counters, stats) =
+        (node.engine.counters(), node.objects.as_ref().map(Objects::stats).unwrap_or_default());
     for (name, help, value) in [
         (
             "healthy",
@@ -26,6 +28,8 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
         ("repairing", "Whether repair is under way or waiting", Some(status.repairing.into())),
         ("survives_disks", "Disks that may fail without loss", Some(status.survives.disks.into())),
         ("survives_nodes", "Nodes that may fail without loss", Some(status.survives.nodes.into())),
+        ("nodes", "Nodes in the cluster", Some(status.nodes.len() as u64)),
+        ("nodes_up", "Nodes that are up", Some(status.nodes.iter().filter(|node| node.up).count() as u64)),
         ("buckets", "Buckets", status.buckets),
         ("objects", "Objects", status.objects),
         ("logical_bytes", "Bytes of objects and parts, as uploaded", status.logical_bytes),
@@ -35,6 +39,7 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
             Some(status.stored_bytes),
         ),
         ("raw_bytes", "Bytes on disk, with parity and logs", Some(status.raw_bytes)),
+        ("ranges", "Key ranges that this node owns", Some(stats.ranges)),
         ("metadata_log_bytes", "Memory held by updates that are not merged yet", Some(stats.log_bytes)),
     ] {
         value.into_iter().for_each(|value: u64| registry.register(name, help, ConstGauge::new(value as i64)));
@@ -52,6 +57,7 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
             "Reads that failed because parity could not undo the damage",
             load(&counters.damaged_reads),
         ),
+        ("forwarded_calls", "Metadata calls sent to the owners of other ranges", stats.forwarded),
         ("merges", "Merges of the metadata log into its tree", stats.merges),
         ("merge_failures", "Merges that failed and were tried again", stats.merge_failures),
     ] {

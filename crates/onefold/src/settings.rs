@@ -1,60 +1,115 @@
 //! The command line. Each flag may also come from `ONEFOLD_*` or, failing that, from a TOML file.
 
 use std::ffi::OsString;
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
+use clap::builder::RangedI64ValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
-use onefold_node::Memory;
+use onefold_node::{Memory, Survive};
 use onefold_objects::KeyPair;
-use toml::{Spanned, Value};
+use onefold_rpc::SHORTEST_SECRET;
+
+const DEFAULT_RPC: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9002);
 
 /// A deduplicating, erasure-coded, S3-compatible object store for backups.
 #[derive(Parser)]
-#[command(name = "onefold", version)]
-pub enum Command {
-    /// Run a whole store on this machine
-    Serve(Serve),
+#[command(name = "onefold", version, after_help = "Nodes of a cluster share ONEFOLD_CLUSTER_SECRET.")]
+enum Command {
+    /// Store data and serve S3: a whole store, or one machine of a cluster
+    Serve {
+        /// A folder to use as a disk, optionally capped as in /mnt/a=4TiB. Repeat it for each disk
+        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',', value_parser = disk, default_value = "onefold-data")]
+        disk: Vec<DiskSetting>,
+        /// How many disks or nodes may fail at once, as far as their number allows [default: 2, or what was last set]
+        #[arg(long, env = "ONEFOLD_SURVIVE", value_name = "N", value_parser = survive())]
+        survive: Option<u32>,
+        /// Found a cluster if the nodes in --join know of none. Without --join this goes without saying
+        #[arg(long, env = "ONEFOLD_INIT")]
+        init: bool,
+        #[command(flatten)]
+        access: AccessFlags,
+        #[command(flatten)]
+        node: NodeFlags,
+    },
+    /// Store a cluster's data
+    StorageNode {
+        /// A folder to use as a disk, optionally capped as in /mnt/a=4TiB. Repeat it for each disk
+        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',', value_parser = disk)]
+        disk: Vec<DiskSetting>,
+        /// Found a cluster, unless this node is in one or a node in --join knows of one
+        #[arg(long, env = "ONEFOLD_INIT")]
+        init: bool,
+        /// How many disks or nodes of the cluster that --init founds may fail at once [default: 2]
+        #[arg(long, env = "ONEFOLD_SURVIVE", value_name = "N", value_parser = survive())]
+        survive: Option<u32>,
+        #[command(flatten)]
+        node: NodeFlags,
+    },
+    /// Serve S3 from a cluster, keeping nothing on disk
+    AccessNode {
+        #[command(flatten)]
+        access: AccessFlags,
+        #[command(flatten)]
+        node: NodeFlags,
+    },
 }
 
 #[derive(Args)]
-pub struct Serve {
-    /// A folder to use as a disk, optionally capped as in /mnt/a=4TiB. Repeat it for each disk
-    #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',', value_parser = disk, default_value = "onefold-data")]
-    pub disk: Vec<DiskSetting>,
-    /// How many disks may fail at once, as far as their number allows [default: 2, or what was last set]
-    #[arg(long, env = "ONEFOLD_SURVIVE", value_name = "N", value_parser = clap::value_parser!(u32).range(0..=5))]
-    pub survive: Option<u32>,
+pub struct AccessFlags {
     /// Where to serve S3
     #[arg(long, env = "ONEFOLD_S3", value_name = "ADDR", value_parser = address, default_value = "127.0.0.1:9000")]
     pub s3: SocketAddr,
-    /// Where to serve nodectl, metrics and health checks
-    #[arg(long, env = "ONEFOLD_ADMIN", value_name = "ADDR", value_parser = address, default_value = "127.0.0.1:9001")]
-    pub admin: SocketAddr,
     /// A domain under which BUCKET.DOMAIN names a bucket, as BUCKET.localhost always does
     #[arg(long, env = "ONEFOLD_DOMAIN", value_delimiter = ',')]
     pub domain: Vec<String>,
+    /// The most S3 connections at once [default: one for each MiB of memory]
+    #[arg(long, env = "ONEFOLD_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_connections: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct NodeFlags {
+    /// The RPC port of a node of the cluster. Repeat it, or list several with commas
+    #[arg(long, env = "ONEFOLD_JOIN", value_name = "ADDR", value_delimiter = ',', value_parser = remote)]
+    pub join: Vec<String>,
+    /// Where to serve other nodes [default: 127.0.0.1:9002]
+    #[arg(long, env = "ONEFOLD_RPC", value_name = "ADDR", value_parser = address)]
+    rpc: Option<SocketAddr>,
+    /// Where other nodes reach the RPC port [default: its own address]
+    #[arg(long, env = "ONEFOLD_ADVERTISE", value_name = "ADDR", value_parser = remote)]
+    pub advertise: Option<String>,
+    /// Where to serve nodectl, metrics and health checks
+    #[arg(long, env = "ONEFOLD_ADMIN", value_name = "ADDR", value_parser = address, default_value = "127.0.0.1:9001")]
+    pub admin: SocketAddr,
+    /// This node's name [default: the host's, and the RPC port's number]
+    #[arg(long, env = "ONEFOLD_NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
     /// The memory budget
     #[arg(long, env = "ONEFOLD_MEMORY", value_name = "SIZE", value_parser = memory, default_value = "1GiB")]
     pub memory: Memory,
     /// How long a client may make no progress
     #[arg(long, env = "ONEFOLD_CLIENT_TIMEOUT", value_name = "TIME", value_parser = time, default_value = "30s")]
     pub client_timeout: Duration,
-    /// The most S3 connections at once [default: one for each MiB of memory]
-    #[arg(long, env = "ONEFOLD_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_connections: Option<u32>,
-    /// This node's name [default: the host's]
-    #[arg(long, env = "ONEFOLD_NAME")]
-    pub name: Option<String>,
     /// error, warn, info or debug
     #[arg(long, env = "ONEFOLD_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: tracing::Level,
     /// A TOML file with any of these settings, as in memory = "4GiB"
     #[arg(long, env = "ONEFOLD_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+}
+
+/// What any of the commands comes to.
+pub struct Settings {
+    pub disks: Vec<DiskSetting>,
+    pub access: Option<AccessFlags>,
+    pub init: bool,
+    pub survive: Survive,
+    pub node: NodeFlags,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,13 +129,13 @@ fn disk(text: &str) -> Result<DiskSetting> {
         Some((path, cap)) => (path, Some(size(cap)?)),
         None => (text, None),
     };
-    anyhow::ensure!(!path.is_empty(), "the folder is missing");
+    ensure!(!path.is_empty(), "the folder is missing");
     Ok(DiskSetting { path: path.into(), cap })
 }
 
 fn memory(text: &str) -> Result<Memory> {
     let bytes = usize::try_from(size(text)?)?;
-    anyhow::ensure!(bytes >= Memory::LEAST, "a node needs at least {}", ByteSize(Memory::LEAST as u64));
+    ensure!(bytes >= Memory::LEAST, "a node needs at least {}", ByteSize(Memory::LEAST as u64));
     Ok(Memory(bytes))
 }
 
@@ -95,15 +150,88 @@ fn address(text: &str) -> Result<SocketAddr> {
         .context("it is not a host and port such as 0.0.0.0:9000")
 }
 
-impl Command {
+/// Its name is looked up when it is called, since it may not exist yet.
+fn remote(text: &str) -> Result<String> {
+    let has_port = |(host, port): (&str, &str)| !host.is_empty() && port.parse::<NonZeroU16>().is_ok();
+    ensure!(
+        text.rsplit_once(':').is_some_and(has_port) && !text.contains('/'),
+        "it is not a host and port such as node1:9002"
+    );
+    Ok(text.into())
+}
+
+fn survive() -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(0..=5)
+}
+
+impl Settings {
     /// Exits with clap's message if the command line is wrong.
     pub fn read(arguments: Vec<OsString>) -> Result<Self> {
+        Ok(match Command::read(arguments)? {
+            Command::Serve { disk, survive, init, access, node } => Self {
+                disks: disk,
+                access: Some(access),
+                init: init || node.join.is_empty(),
+                survive: survive.map_or(Survive::default(), Survive::Always),
+                node,
+            },
+            Command::StorageNode { disk, init, survive, node } => {
+                ensure!(!disk.is_empty(), "a storage node needs --disk DIR");
+                ensure!(init || survive.is_none(), "--survive is for the node that is given --init");
+                let survive = survive.map_or(Survive::default(), Survive::AtFounding);
+                Self { disks: disk, access: None, init, survive, node }
+            }
+            Command::AccessNode { access, node } => {
+                ensure!(!node.join.is_empty(), "an access node needs --join ADDR");
+                Self {
+                    disks: Vec::new(),
+                    access: Some(access),
+                    init: false,
+                    survive: Survive::default(),
+                    node,
+                }
+            }
+        })
+    }
+
+    /// Where to serve other nodes, and their secret. None for a machine that serves alone.
+    pub fn rpc(&self) -> Result<Option<(SocketAddr, String)>> {
+        let NodeFlags { join, rpc, advertise, .. } = &self.node;
+        let Some(secret) = variable("ONEFOLD_CLUSTER_SECRET") else {
+            let is_whole = self.access.is_some() && !self.disks.is_empty();
+            ensure!(
+                is_whole && join.is_empty() && rpc.is_none() && advertise.is_none(),
+                "set ONEFOLD_CLUSTER_SECRET to the same {SHORTEST_SECRET} or more characters on every node"
+            );
+            return Ok(None);
+        };
+        ensure!(
+            secret.chars().count() >= SHORTEST_SECRET,
+            "ONEFOLD_CLUSTER_SECRET must be at least {SHORTEST_SECRET} characters"
+        );
+        let rpc = rpc.unwrap_or(DEFAULT_RPC);
+        ensure!(
+            !rpc.ip().is_unspecified() || advertise.is_some(),
+            "other nodes cannot reach this one at {rpc}: give --advertise HOST:PORT"
+        );
+        Ok(Some((rpc, secret)))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Command {
+    fn read(arguments: Vec<OsString>) -> Result<Self> {
         let mut command = Self::command();
         let matches = command.clone().get_matches_from(&arguments);
         if let Some((name, matches)) = matches.subcommand()
             && let Some(path) = matches.get_one::<PathBuf>("config")
         {
-            for (id, values) in read_file(&command, name, path).with_context(|| path.display().to_string())? {
+            for (id, values) in
+                crate::config_file::read(&command, name, path).with_context(|| path.display().to_string())?
+            {
                 command = command
                     .mut_subcommand(name, |command| command.mut_arg(id, |flag| flag.default_values(values)));
             }
@@ -112,46 +240,8 @@ impl Command {
     }
 }
 
-/// The file's settings as the flags' ids and values.
-fn read_file(command: &clap::Command, subcommand: &str, path: &Path) -> Result<Vec<(String, Vec<String>)>> {
-    let text = std::fs::read_to_string(path)?;
-    let line_of = |offset: usize| 1 + text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count();
-    let table: std::collections::BTreeMap<Spanned<String>, Value> =
-        toml::from_str(&text).map_err(|error| {
-            anyhow!("line {}: {}", line_of(error.span().map_or(0, |span| span.start)), error.message())
-        })?;
-
-    let mut settings = Vec::new();
-    for (key, value) in table {
-        let (line, id) = (line_of(key.span().start), key.get_ref().replace('-', "_"));
-        let mut flags =
-            command.find_subcommand(subcommand).into_iter().flat_map(clap::Command::get_arguments);
-        let Some(flag) = flags.find(|flag| flag.get_id() == &id && id != "config") else {
-            bail!("line {line}: `onefold {subcommand}` has no setting {:?}", key.get_ref());
-        };
-        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let values = match value.as_array() {
-            Some(values) if flag.get_value_delimiter().is_some() => values.iter().map(as_text).collect(),
-            _ => vec![as_text(&value)],
-        };
-        for value in &values {
-            let alone = clap::Command::new("").arg(flag.clone().env(None).action(clap::ArgAction::Set));
-            if let Err(error) =
-                alone.try_get_matches_from(["".into(), format!("--{}={value}", id.replace('_', "-"))])
-            {
-                let why =
-                    std::error::Error::source(&error).map_or("it is not valid".into(), ToString::to_string);
-                bail!("line {line}: {} cannot be {value:?}: {why}", key.get_ref());
-            }
-        }
-        settings.push((id, values));
-    }
-    Ok(settings)
-}
-
 /// The root key has no flag, since any user can read a command line.
 pub fn root_key() -> Result<Option<KeyPair>> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let is_plain = |c: char| c.is_ascii_graphic() && !"/,=".contains(c);
     match (variable("ONEFOLD_ACCESS_KEY"), variable("ONEFOLD_SECRET_KEY")) {
         (None, None) => Ok(None),
@@ -163,45 +253,5 @@ pub fn root_key() -> Result<Option<KeyPair>> {
         }
         (Some(access_key), Some(secret_key)) => Ok(Some(KeyPair { access_key, secret_key })),
         _ => bail!("set both ONEFOLD_ACCESS_KEY and ONEFOLD_SECRET_KEY, or neither"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(file: &str, flags: &[&str]) -> Result<Serve> {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("onefold.toml");
-        std::fs::write(&path, file)?;
-        let arguments =
-            ["onefold", "serve", "--config"].into_iter().chain(path.to_str()).chain(flags.iter().copied());
-        let Command::Serve(serve) = Command::read(arguments.map(Into::into).collect())?;
-        Ok(serve)
-    }
-
-    #[test]
-    fn a_file_gives_what_flags_do_not_however_it_was_saved() {
-        let file = "disk = ['/a', '/b=4TiB']\nsurvive = 1\nclient-timeout = '2m'\nmemory = '2 GiB'\n";
-        for file in [file.to_owned(), format!("\u{feff}{}", file.replace('\n', "\r\n"))] {
-            let serve = read(&file, &["--survive", "3"]).unwrap();
-            assert_eq!(serve.disk[1], DiskSetting { path: "/b".into(), cap: Some(4 << 40) });
-            assert_eq!(
-                (serve.survive, serve.client_timeout.as_secs(), serve.memory.0),
-                (Some(3), 120, 2 << 30)
-            );
-        }
-    }
-
-    #[test]
-    fn a_mistake_in_a_file_is_named_with_its_line() {
-        for (file, expected) in [
-            ("survive = 1\nsurvival = 2", "line 2: `onefold serve` has no setting \"survival\""),
-            ("\n\nmemory = 'lots'", "line 3: memory cannot be \"lots\": \"lots\" is not a size"),
-            ("survive = 1\ns3 = ", "line 2: "),
-        ] {
-            let error = format!("{:#}", read(file, &[]).err().unwrap());
-            assert!(error.contains(expected), "{error}");
-        }
     }
 }

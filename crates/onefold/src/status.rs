@@ -1,20 +1,16 @@
 //! Gathers the `status` document.
 
-use std::time::Duration;
-
+use onefold_control::{Control, State};
 use onefold_engine::Health;
 use onefold_node::Node;
-use onefold_nodectl::api::{self, DiskState};
-
-const PATIENCE: Duration = Duration::from_secs(5);
+use onefold_nodectl::api::{self, DiskState, Role};
 
 pub async fn gather(node: &Node) -> api::Status {
-    // A merge moves bytes from the log to runs. Read in this order, they are never missed.
-    let carried_bytes = node.map.stats().carried_bytes;
-    let (report, usage) =
-        tokio::join!(node.engine.report(), tokio::time::timeout(PATIENCE, node.objects.usage()));
-    let usage = usage.ok().and_then(Result::ok);
-    let state = node.control.state();
+    // A merge moves bytes from a log to runs. Read in this order, they are never missed.
+    let counted = node.totals().await;
+    let report = node.engine.report().await;
+    let totals = counted.clone().and_then(Result::ok);
+    let (state, has_majority) = (node.control.state(), node.control.has_majority());
 
     let mut disks: Vec<api::Disk> = (state.disks.iter())
         .map(|(id, info)| {
@@ -28,7 +24,7 @@ pub async fn gather(node: &Node) -> api::Status {
                     Some(_) if info.refilling => DiskState::Refilling,
                     Some(_) => DiskState::Up,
                 },
-                problem: usage.is_none().then(|| node.disk_problem(*id, &info.path)).flatten(),
+                problem: usage.is_none().then(|| node.disk_problem(&state, *id)).flatten(),
                 size_bytes: info.size,
                 raw_bytes: usage.map_or(0, |usage| usage.raw_bytes),
                 free_bytes: usage.map_or(0, |usage| usage.free_bytes),
@@ -40,7 +36,7 @@ pub async fn gather(node: &Node) -> api::Status {
     api::Status {
         cluster: state.cluster.to_string(),
         health: match report.health {
-            _ if usage.is_none() => api::Health::Unavailable,
+            _ if !has_majority || matches!(counted, Some(Err(_))) => api::Health::Unavailable,
             Health::Healthy => api::Health::Healthy,
             Health::Degraded => api::Health::Degraded,
             Health::Unavailable => api::Health::Unavailable,
@@ -48,13 +44,35 @@ pub async fn gather(node: &Node) -> api::Status {
         survives: api::Survives { nodes: report.survives.nodes, disks: report.survives.disks },
         survive_asked: state.survive,
         repairing: report.repairing,
+        has_majority,
+        voters_changing: !state.voters_are_settled(),
         lost_data: state.upkeep.lost_data,
-        buckets: usage.as_ref().map(|usage| usage.buckets),
-        objects: usage.as_ref().map(|usage| usage.objects),
-        logical_bytes: usage.as_ref().map(|usage| usage.logical_bytes),
-        stored_bytes: report.stored_bytes + carried_bytes,
+        buckets: totals.map(|totals| totals.buckets),
+        objects: totals.map(|totals| totals.objects),
+        logical_bytes: totals.map(|totals| totals.logical_bytes),
+        stored_bytes: report.stored_bytes + totals.map_or(0, |totals| totals.carried_bytes),
         raw_bytes: disks.iter().map(|disk| disk.raw_bytes).sum(),
-        nodes: state.nodes.values().map(|node| api::Node { name: node.name.clone(), up: true }).collect(),
+        nodes: nodes(node, &state),
         disks,
     }
+}
+
+fn nodes(node: &Node, state: &State) -> Vec<api::Node> {
+    let (storage, leader) = (state.storage_nodes(), node.control.leader());
+    let mut nodes: Vec<api::Node> = (state.nodes.iter())
+        .map(|(&id, info)| api::Node {
+            name: info.name.clone(),
+            role: match (storage.contains(&id), info.access) {
+                (true, true) => Role::Both,
+                (true, false) => Role::Storage,
+                (false, _) => Role::Access,
+            },
+            address: Some(info.address.clone()).filter(|address| !address.is_empty()),
+            up: info.up,
+            voter: state.votes(id),
+            leader: leader == Some(id),
+        })
+        .collect();
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    nodes
 }

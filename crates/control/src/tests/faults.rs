@@ -119,7 +119,7 @@ async fn a_leader_that_leaves_says_so_and_hands_over_at_once() {
     world.machines[leader].control().leave().await;
     world.machines[leader].cut_power();
     assert_eq!(down(&set(&world.machines[3].control(), 1).await.unwrap()), 1);
-    assert!(began.elapsed() < Duration::from_millis(900), "{:?}", began.elapsed());
+    assert!(began.elapsed() < Duration::from_millis(400), "{:?}", began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,7 +9,7 @@ use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use tokio_util::sync::CancellationToken;
 
-use super::world::open_disk;
+use super::world::{Port, open_disk};
 use crate::link::Link;
 use crate::raft::{Machine, Saved, Store, Types};
 use crate::{Register, Voter};
@@ -28,7 +28,11 @@ impl StoreBuilder<Types, Store, Machine> for Builder {
         let disk = open_disk(&FaultyDisk::default(), &Power::default(), label);
         let register = Register::open(vec![disk], &[]).await.unwrap();
         let store = Store::new(register, Saved::default(), CancellationToken::new());
-        Ok(((), store.clone(), Machine::new(store, Arc::new(Link::new(String::new(), None)))))
+        Ok((
+            (),
+            store.clone(),
+            Machine::new(store, Arc::new(Link::new(String::new(), Arc::new(Port::default())))),
+        ))
     }
 }
 

@@ -27,7 +27,8 @@ pub struct Wires {
     pub calls: Vec<(Instant, String)>,
 }
 
-struct Port(Arc<Mutex<Wires>>, String);
+#[derive(Default)]
+pub struct Port(Arc<Mutex<Wires>>, String);
 
 #[async_trait]
 impl Messenger for Port {
@@ -91,7 +92,7 @@ impl Machine {
         let settings =
             Settings { name: name.clone(), address: address.clone(), join, init, first_survive: 2 };
         let port = Arc::new(Port(self.wires.clone(), address.clone()));
-        let cluster = Cluster::new(settings, Some(port), &Env::simulated(self.rng.u64(..)), &self.stop);
+        let cluster = Cluster::new(settings, port, &Env::simulated(self.rng.u64(..)), &self.stop);
         let handlers = cluster.handlers().map(|(topic, handler)| ((address.clone(), topic), handler));
         self.wires.lock().handlers.extend(handlers);
 

@@ -34,7 +34,7 @@ async fn filled(disks: usize) -> (Machine, Node) {
     let mut machine = Machine::new(1, disks);
     let node = machine.start().await.unwrap();
     fill(&node, 0..4).await;
-    node.map.merge().await.unwrap();
+    node.objects.as_ref().unwrap().merge().await.unwrap();
     healed(&node).await;
     (machine, node)
 }

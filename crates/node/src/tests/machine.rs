@@ -79,7 +79,7 @@ impl Machine {
             Arc::new(FaultyDrive { number, bay, power: self.power.clone() }) as Arc<dyn Drive>
         };
         let drives = self.bays.iter().cloned().enumerate().map(drive).collect();
-        let config = Config { name: "test".into(), drives, survive: None, memory: Memory(16 << 20) };
+        let config = Config::alone("test".into(), drives, Memory(16 << 20));
         Node::start(config, Env::simulated(self.rng.u64(..))).await
     }
 
@@ -124,7 +124,7 @@ pub struct Client {
 impl Client {
     /// Makes the account and the bucket if they are not there.
     pub async fn of(node: &Node) -> Result<Self> {
-        let objects = node.objects.clone();
+        let objects = node.objects.clone().unwrap();
         if objects.root_key().await?.is_none() {
             objects.set_root_key(KeyPair { access_key: "a".into(), secret_key: "s".into() }).await?;
         }
