@@ -196,7 +196,7 @@ impl Control for Cluster {
     }
 
     async fn change(&self, change: Change) -> Result<Arc<State>> {
-        Ok(self.ask(Request::Commit(Command::Change(change))).await?)
+        Ok(self.ask(Request::Commit(Command::Change(Box::new(change)))).await?)
     }
 
     fn leads(&self) -> bool {

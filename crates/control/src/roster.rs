@@ -57,7 +57,7 @@ pub(crate) struct Arrival {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
-    Change(Change),
+    Change(Box<Change>),
     Arrive(Box<Arrival>),
     Observe(Vec<Sighting>),
 }
@@ -98,7 +98,7 @@ impl State {
     /// A refused command leaves the state as it was.
     pub(crate) fn obey(&mut self, command: Command) -> Result<(), Refusal> {
         match command {
-            Command::Change(change) => self.apply(change).map_err(Refusal::Failed),
+            Command::Change(change) => self.apply(*change).map_err(Refusal::Failed),
             Command::Arrive(arrival) => self.arrive(*arrival),
             Command::Observe(sightings) => {
                 sightings.into_iter().for_each(|sighting| self.observe(sighting));

@@ -32,10 +32,12 @@ pub(crate) struct Found {
     memory: Memory,
     count: usize,
     labelled: Vec<Opened>,
-    /// With its folder, if that exists.
-    blank: Vec<(Arc<dyn Drive>, Option<Arc<dyn FileSystem>>)>,
+    blank: Vec<Blank>,
     failed: Vec<(Arc<dyn Drive>, StartError)>,
 }
+
+/// A drive with its folder, if that exists.
+type Blank = (Arc<dyn Drive>, Option<Arc<dyn FileSystem>>);
 
 struct Opened {
     drive: Arc<dyn Drive>,

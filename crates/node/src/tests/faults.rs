@@ -58,12 +58,15 @@ async fn every_disk_can_be_replaced_two_at_a_time_and_dedup_goes_on() {
     let stored = node.engine.report().await.stored_bytes;
     for pair in [0, 2, 4] {
         machine.bays[pair..pair + 2].fill_with(Bay::default);
-        let node = machine.restart().await;
+        // Not a power cut, which may also take the latest entries of the dedup index.
+        machine.kill();
+        let node = machine.start().await.unwrap();
         assert_holds(&node, 0..4).await;
         healed(&node).await;
         assert_eq!(node.engine.report().await.stored_bytes, stored);
     }
-    let node = machine.restart().await;
+    machine.kill();
+    let node = machine.start().await.unwrap();
     healed(&node).await;
     fill(&node, 0..4).await;
     assert_eq!(node.engine.report().await.stored_bytes, stored);
