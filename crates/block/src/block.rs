@@ -66,13 +66,7 @@ impl Domain {
     pub const SYSTEM: Self = Self { id: DomainId(0), key: [0; 32] };
 
     pub fn fingerprint(&self, kind: Kind, children: &[Address], plain: &[u8]) -> Fingerprint {
-        // The lengths come first, so no input is a prefix of another and a digest cannot be extended.
-        let mut head = [0; 64];
-        head[..32].copy_from_slice(&self.key);
-        head[32] = kind as u8;
-        head[40..48].copy_from_slice(&(children.len() as u64).to_le_bytes());
-        head[48..56].copy_from_slice(&(plain.len() as u64).to_le_bytes());
-        let mut hash = Sha256::new_with_prefix(head);
+        let mut hash = Sha256::new_with_prefix(self.head(kind, children.len(), plain.len()));
         for child in children {
             hash.update(child.fingerprint.0);
             hash.update(child.run.to_key());
@@ -80,6 +74,23 @@ impl Domain {
         }
         hash.update(plain);
         Fingerprint(hash.finalize().into())
+    }
+
+    /// The fingerprints of data blocks, faster than one by one.
+    pub fn fingerprint_chunks(&self, chunks: &[Bytes]) -> Vec<Fingerprint> {
+        let messages: Vec<_> =
+            chunks.iter().map(|chunk| (self.head(Kind::Data, 0, chunk.len()), &chunk[..])).collect();
+        crate::sha_lanes::digests(&messages).into_iter().map(Fingerprint).collect()
+    }
+
+    /// The lengths come first, so no input is a prefix of another and a digest cannot be extended.
+    fn head(&self, kind: Kind, children: usize, plain_len: usize) -> [u8; 64] {
+        let mut head = [0; 64];
+        head[..32].copy_from_slice(&self.key);
+        head[32] = kind as u8;
+        head[40..48].copy_from_slice(&(children as u64).to_le_bytes());
+        head[48..56].copy_from_slice(&(plain_len as u64).to_le_bytes());
+        head
     }
 }
 
@@ -98,6 +109,7 @@ mod tests {
     fn a_fingerprint_covers_key_kind_children_and_bytes() {
         let other = Domain { id: DomainId(1), key: [1; 32] };
         let base = Domain::SYSTEM.fingerprint(Kind::Data, &[], b"x");
+        assert_eq!(Domain::SYSTEM.fingerprint_chunks(&["x".into()]), [base]);
         let child = Address { run: RunId::default(), number: 0, fingerprint: base };
         let mut all = vec![
             base,

@@ -11,15 +11,13 @@ use parking_lot::Mutex;
 /// The alignment of memory, offsets and lengths that direct I/O asks for on any disk.
 pub const ALIGN: usize = 4096;
 
-/// The most that idle buffers may hold.
-const IDLE_LIMIT: usize = 64 << 20;
-
-static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: Vec::new(), bytes: 0 });
+static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: Vec::new(), bytes: 0, limit: 64 << 20 });
 
 /// Oldest first.
 struct Idle {
     buffers: Vec<Vec<u8>>,
     bytes: usize,
+    limit: usize,
 }
 
 pub struct Buffer {
@@ -36,15 +34,18 @@ impl Buffer {
         let size = len.next_multiple_of(step) + ALIGN;
         let recycled = {
             let mut idle = IDLE.lock();
-            let found = idle.buffers.iter().rposition(|memory| memory.len() == size);
-            found.map(|at| {
-                idle.bytes -= size;
-                idle.buffers.remove(at)
-            })
+            let found =
+                idle.buffers.iter().rposition(|memory| (size..=size + size / 4).contains(&memory.len()));
+            found.map(|at| idle.buffers.remove(at)).inspect(|memory| idle.bytes -= memory.len())
         };
         let memory = recycled.unwrap_or_else(|| vec![0; size]);
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGN;
         Self { memory, start, len }
+    }
+
+    /// Sets the most that idle buffers may hold in this process.
+    pub fn limit_idle(bytes: usize) {
+        IDLE.lock().limit = bytes;
     }
 
     /// Any slice of the result keeps the whole buffer in use.
@@ -55,11 +56,11 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        const MOST_BUFFERS: usize = 256;
+        const MOST_BUFFERS: usize = 1024;
         let mut idle = IDLE.lock();
         idle.bytes += self.memory.len();
         idle.buffers.push(std::mem::take(&mut self.memory));
-        while idle.bytes > IDLE_LIMIT || idle.buffers.len() > MOST_BUFFERS {
+        while idle.bytes > idle.limit || idle.buffers.len() > MOST_BUFFERS {
             idle.bytes -= idle.buffers.remove(0).len();
         }
     }

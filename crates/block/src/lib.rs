@@ -7,6 +7,7 @@ mod ids;
 mod log;
 mod memory;
 pub mod record;
+mod sha_lanes;
 mod store;
 
 pub use block::{Block, CodecId, Content, Domain, Kind};

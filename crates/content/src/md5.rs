@@ -137,7 +137,7 @@ fn update(kernel: Md5Many, hashes: &mut [Md5State], mut inputs: Vec<&[u8]>) {
         let shortest = active.iter().map(|&lane| inputs[lane].len()).min();
         let Some(shortest) = shortest.filter(|_| active.len() >= FEWEST_LANES) else { break };
         let len = shortest - shortest % MD5_BLOCK;
-        let width = active.len().next_power_of_two().max(kernel.lanes().min(8));
+        let width = active.len().next_power_of_two().max(kernel.lanes());
         let padded = || active.iter().copied().cycle().take(width);
         let mut states: Vec<Md5State> = padded().map(|lane| hashes[lane]).collect();
         kernel.update_many(&mut states, &padded().map(|lane| &inputs[lane][..len]).collect::<Vec<_>>());

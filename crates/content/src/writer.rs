@@ -181,8 +181,7 @@ async fn reduce_chunks(
     chunks: Vec<Bytes>,
 ) -> Result<Vec<Chunk>> {
     let total = chunks.iter().map(Bytes::len).sum();
-    let fingerprint = move |chunk| Plain::new(&domain, Kind::Data, Vec::new(), chunk);
-    let plains: Vec<Plain> = cpu.run_sized(total, || chunks.into_iter().map(fingerprint).collect()).await;
+    let plains = cpu.run_sized(total, move || Plain::of_chunks(&domain, chunks)).await;
 
     let known = blocks.find(&plains.iter().map(|plain| plain.fingerprint).collect::<Vec<_>>()).await?;
 

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::appender::Book;
 use crate::frame::{Extent, Found};
+use crate::fs::Access;
 use crate::index::{Edit, Index};
 use crate::segments::Segments;
 use crate::{FragmentHead, FragmentKey};
@@ -160,7 +161,11 @@ impl Fragments {
     pub fn release(&self, extent: &Extent) -> io::Result<()> {
         let start = extent.place.offset.next_multiple_of(ALIGN as u64);
         let end = (extent.place.offset + u64::from(extent.len)) / ALIGN as u64 * ALIGN as u64;
-        if start < end { self.segments.file(extent.place.segment)?.punch(start, end - start) } else { Ok(()) }
+        if start < end {
+            self.segments.file(extent.place.segment, Access::Buffered)?.punch(start, end - start)
+        } else {
+            Ok(())
+        }
     }
 }
 

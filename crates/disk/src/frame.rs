@@ -123,9 +123,9 @@ pub(crate) fn scan<E>(file: &dyn File, salt: u64, segment: u64) -> io::Result<Ve
 where
     E: Serialize + DeserializeOwned,
 {
-    let size = file.size()?;
+    let size = file.size()? / ALIGN as u64 * ALIGN as u64;
     let (mut found, mut offset, mut skipped, mut last) = (Vec::new(), 0, false, Vec::new());
-    while offset + ALIGN as u64 <= size {
+    while offset < size {
         let Some(frame) = read_frame(file, salt, Place { segment, offset }, size)? else {
             (offset, skipped) = (offset + ALIGN as u64, true);
             continue;
@@ -137,7 +137,10 @@ where
     }
     for (entry, extent) in last {
         let mut bytes = Buffer::new(extent.len as usize);
-        if file.read_at(&mut bytes, extent.place.offset).is_ok() && pages_match(&bytes, &extent.checksums) {
+        if extent.place.offset + u64::from(extent.len) <= size
+            && file.read_at(&mut bytes, extent.place.offset).is_ok()
+            && pages_match(&bytes, &extent.checksums)
+        {
             found.push(Found::Entry(entry, extent));
         }
     }

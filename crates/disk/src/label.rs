@@ -6,7 +6,7 @@ use onefold_block::record::Record;
 use onefold_block::{ClusterId, DiskId, NodeId};
 use serde::{Deserialize, Serialize};
 
-use crate::fs::FileSystem;
+use crate::fs::{Access, FileSystem};
 use crate::slots::Slots;
 use crate::{fragments, logs};
 
@@ -44,7 +44,7 @@ impl Label {
         Ok(None)
     }
 
-    /// Writes it twice, since a disk without its label is lost whole.
+    /// Access it twice, since a disk without its label is lost whole.
     pub fn write(&self, fs: &dyn FileSystem) -> io::Result<()> {
         let (mut slots, _) = Slots::open(fs, NAME)?;
         (0..2).try_for_each(|_| slots.write(fs, &self.encode()))
@@ -52,7 +52,7 @@ impl Label {
 
     /// Fails if the folder was emptied or swapped while in use.
     pub(crate) fn check_present(fs: &dyn FileSystem) -> io::Result<()> {
-        let open = |slot| fs.open(&format!("{NAME}.{slot}"));
+        let open = |slot| fs.open(&format!("{NAME}.{slot}"), Access::Buffered);
         open(0).or_else(|_| open(1)).map(drop).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other("its label is gone"),
             _ => error,

@@ -6,17 +6,20 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use onefold_block::{Buffer, Error, Result};
+use onefold_block::{ALIGN, Buffer, Error, Result};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::frame::{self, Extent, Found};
-use crate::fs::{File, FileSystem, Writes};
+use crate::fs::{Access, File, FileSystem};
 use crate::payload::{PAGE, pages_match};
 
-const OPEN_FILES: usize = 256;
+const OPEN_FILES: usize = 512;
+/// Longer reads go past the page cache. A restore reads each byte once, so caching it only costs a copy,
+/// and pushes out the manifests and tree nodes that are read again.
+const DIRECT_FROM: usize = 32 << 10;
 
 /// After a failed write or sync nothing is known about what the disk holds, so it stays out of service
 /// until it is opened again. Lack of space is no failure.
@@ -54,7 +57,7 @@ pub(crate) struct Segments {
     pub salt: u64,
     suffix: &'static str,
     numbers: Mutex<BTreeSet<u64>>,
-    open: Cache<u64, Arc<dyn File>>,
+    open: Cache<(u64, Access), Arc<dyn File>>,
 }
 
 impl Segments {
@@ -82,7 +85,7 @@ impl Segments {
     }
 
     pub fn create(&self, segment: u64) -> io::Result<Arc<dyn File>> {
-        let file = self.fs.create(&self.name(segment), Writes::Direct)?;
+        let file = self.fs.create(&self.name(segment), Access::Direct)?;
         self.numbers.lock().insert(segment);
         self.fs.sync()?;
         Ok(file)
@@ -90,19 +93,20 @@ impl Segments {
 
     pub fn remove(&self, segment: u64) -> io::Result<()> {
         if self.numbers.lock().remove(&segment) {
-            self.open.remove(&segment);
+            self.open.remove(&(segment, Access::Buffered));
+            self.open.remove(&(segment, Access::Direct));
             self.fs.remove(&self.name(segment))?;
         }
         Ok(())
     }
 
-    pub fn file(&self, segment: u64) -> io::Result<Arc<dyn File>> {
-        self.open.get_or_insert_with(&segment, || self.fs.open(&self.name(segment)))
+    pub fn file(&self, segment: u64, access: Access) -> io::Result<Arc<dyn File>> {
+        self.open.get_or_insert_with(&(segment, access), || self.fs.open(&self.name(segment), access))
     }
 
     /// A killed process may have left writes that are visible and not synced, so this syncs first.
     pub fn scan<E: Serialize + DeserializeOwned>(&self, segment: u64) -> io::Result<Vec<Found<E>>> {
-        let file = self.file(segment)?;
+        let file = self.file(segment, Access::Buffered)?;
         file.sync()?;
         let found = frame::scan(&*file, self.salt, segment)?;
         if found.iter().any(|found| matches!(found, Found::Damage)) {
@@ -113,7 +117,8 @@ impl Segments {
 
     /// Reads part of a payload if it is in the page cache.
     pub fn read_cached(&self, extent: &Extent, range: &Range<usize>) -> Option<Bytes> {
-        let file = self.open.get(&extent.place.segment).filter(|_| range.end <= extent.len as usize)?;
+        let may_be_cached = range.len() < DIRECT_FROM && range.end <= extent.len as usize;
+        let file = may_be_cached.then(|| self.open.get(&(extent.place.segment, Access::Buffered)))??;
         let mut buffer = Buffer::new(range.len());
         file.read_cached_at(&mut buffer, extent.place.offset + range.start as u64).then(|| buffer.freeze())
     }
@@ -122,13 +127,17 @@ impl Segments {
         if range.end > extent.len as usize {
             return Err(self.damaged(extent, "the payload is shorter than its run says"));
         }
-        let file = self.file(extent.place.segment).map_err(|error| match error.kind() {
+        let (access, step) =
+            if range.len() < DIRECT_FROM { (Access::Buffered, 1) } else { (Access::Direct, ALIGN) };
+        let file = self.file(extent.place.segment, access).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => self.damaged(extent, error),
             _ => Error::Unavailable(format!("disk {}: {error}", self.service.name)),
         })?;
-        let mut buffer = Buffer::new(range.len());
-        let read = file.read_at(&mut buffer, extent.place.offset + range.start as u64);
-        read.map(|()| buffer.freeze()).map_err(|error| self.damaged(extent, error))
+        let offset = extent.place.offset + range.start as u64;
+        let before = (offset % step as u64) as usize;
+        let mut buffer = Buffer::new((before + range.len()).next_multiple_of(step));
+        file.read_at(&mut buffer, offset - before as u64).map_err(|error| self.damaged(extent, error))?;
+        Ok(buffer.freeze().slice(before..before + range.len()))
     }
 
     pub fn read_checked(&self, extent: &Extent, range: Range<usize>) -> Result<Bytes> {

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::checksum;
-use crate::fs::{FileSystem, Writes};
+use crate::fs::{Access, FileSystem};
 
 pub(crate) struct Slots {
     name: &'static str,
@@ -21,7 +21,7 @@ impl Slots {
 
     pub fn write(&mut self, fs: &dyn FileSystem, value: &[u8]) -> io::Result<()> {
         let body = [&self.next.to_le_bytes(), value].concat();
-        let file = fs.create(&format!("{}.{}", self.name, self.next % 2), Writes::Buffered)?;
+        let file = fs.create(&format!("{}.{}", self.name, self.next % 2), Access::Buffered)?;
         file.write_at(&[&checksum(&body).to_le_bytes(), &body], 0)?;
         file.sync()?;
         fs.sync()?;
@@ -31,7 +31,7 @@ impl Slots {
 }
 
 fn read(fs: &dyn FileSystem, name: &str) -> io::Result<Option<(u64, Vec<u8>)>> {
-    let file = match fs.open(name) {
+    let file = match fs.open(name, Access::Buffered) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };

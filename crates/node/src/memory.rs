@@ -16,6 +16,11 @@ impl Memory {
         self.0 / 16
     }
 
+    /// Buffers that transfers and writes have given back. They do not add to the peak that those reached.
+    pub(crate) fn idle_buffers(self) -> usize {
+        self.0 / 6
+    }
+
     /// One log is merged while the next fills, so twice this is held.
     pub(crate) fn log(self) -> usize {
         self.0 / 32

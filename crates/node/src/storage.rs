@@ -49,6 +49,7 @@ struct Opened {
 
 impl Found {
     pub async fn look(drives: Vec<Arc<dyn Drive>>, env: &Env, memory: Memory) -> Result<Self, StartError> {
+        onefold_block::Buffer::limit_idle(memory.idle_buffers());
         let (labelled, blank, failed) = Default::default();
         let mut found = Self { env: env.clone(), memory, count: drives.len(), labelled, blank, failed };
         let mut labelled: Vec<(Arc<dyn Drive>, _, Label)> = Vec::new();

@@ -27,7 +27,21 @@ pub struct Plain {
 
 impl Plain {
     pub fn new(domain: &Domain, kind: Kind, children: Vec<Address>, bytes: Bytes) -> Self {
-        let fingerprint = domain.fingerprint(kind, &children, &bytes);
+        Self::with(domain.fingerprint(kind, &children, &bytes), domain, kind, children, bytes)
+    }
+
+    pub fn of_chunks(domain: &Domain, chunks: Vec<Bytes>) -> Vec<Self> {
+        let plain = |(fingerprint, chunk)| Self::with(fingerprint, domain, Kind::Data, Vec::new(), chunk);
+        domain.fingerprint_chunks(&chunks).into_iter().zip(chunks).map(plain).collect()
+    }
+
+    fn with(
+        fingerprint: Fingerprint,
+        domain: &Domain,
+        kind: Kind,
+        children: Vec<Address>,
+        bytes: Bytes,
+    ) -> Self {
         Self { domain: domain.id, kind, children, may_shrink: !looks_random(&bytes), fingerprint, bytes }
     }
 

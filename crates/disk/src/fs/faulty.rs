@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use onefold_block::ALIGN;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{File, FileSystem, Space, Writes};
+use super::{Access, File, FileSystem, Space};
 use crate::index::MemoryIndex;
 
 const SECTOR: usize = 512;
@@ -154,16 +154,16 @@ impl FileSystem for Mount {
         Ok(self.enter(0)?.names.keys().cloned().collect())
     }
 
-    fn create(&self, name: &str, writes: Writes) -> io::Result<Arc<dyn File>> {
+    fn create(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
         let mut state = self.enter(1)?;
         let inode = state.names.entry(name.into()).or_default().clone();
         *inode.lock() = Bits::default();
-        Ok(Arc::new(Handle { mount: self.clone(), inode, writes }))
+        Ok(Arc::new(Handle { mount: self.clone(), inode, access }))
     }
 
-    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
+    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
         let inode = self.enter(0)?.names.get(name).ok_or(io::ErrorKind::NotFound)?.clone();
-        Ok(Arc::new(Handle { mount: self.clone(), inode, writes: Writes::Buffered }))
+        Ok(Arc::new(Handle { mount: self.clone(), inode, access }))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -184,7 +184,14 @@ impl FileSystem for Mount {
 struct Handle {
     mount: Mount,
     inode: Inode,
-    writes: Writes,
+    access: Access,
+}
+
+impl Handle {
+    fn check_alignment(&self, memory: &[u8], offset: usize) {
+        let is_aligned = (memory.as_ptr().addr() | memory.len() | offset).is_multiple_of(ALIGN);
+        assert!(self.access == Access::Buffered || is_aligned, "direct I/O is unaligned");
+    }
 }
 
 impl File for Handle {
@@ -197,11 +204,7 @@ impl File for Handle {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let (new, offset) = (parts.concat(), offset as usize);
-        let is_aligned = |part: &&[u8]| (part.as_ptr().addr() | part.len() | offset).is_multiple_of(ALIGN);
-        assert!(
-            self.writes == Writes::Buffered || parts.iter().all(is_aligned),
-            "a direct write is unaligned"
-        );
+        parts.iter().for_each(|part| self.check_alignment(part, offset));
         let mut bits = self.inode.lock();
         let (old_len, end) = (bits.bytes.len(), offset + new.len());
         bits.bytes.extend_from_slice(&vec![0; end.saturating_sub(old_len)]);
@@ -220,6 +223,7 @@ impl File for Handle {
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let _state = self.mount.enter(0)?;
+        self.check_alignment(buffer, offset as usize);
         let bits = self.inode.lock();
         let bytes = bits.bytes.get(offset as usize..offset as usize + buffer.len());
         buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);

@@ -15,9 +15,8 @@ pub struct Space {
     pub free: u64,
 }
 
-/// How a new file is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writes {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
     Buffered,
     /// Past the page cache. Memory, offsets and lengths must be aligned.
     Direct,
@@ -26,8 +25,8 @@ pub enum Writes {
 pub trait FileSystem: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     /// An empty file to write, in place of any of that name. The name lasts only after [`Self::sync`].
-    fn create(&self, name: &str, writes: Writes) -> io::Result<Arc<dyn File>>;
-    fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn create(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>>;
+    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>>;
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes the folder's names last.
     fn sync(&self) -> io::Result<()>;

@@ -2,14 +2,14 @@
 
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{FallocateFlags, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::{File, FileSystem, Space, Writes};
+use super::{Access, File, FileSystem, Space};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
@@ -43,29 +43,9 @@ impl Folder {
         Ok(Self { path, handle })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The file system that the folder is on, as numbered since the machine started.
-    pub fn device(&self) -> io::Result<u64> {
-        Ok(self.handle.metadata()?.dev())
-    }
-}
-
-impl FileSystem for Folder {
-    fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    }
-
-    fn create(&self, name: &str, writes: Writes) -> io::Result<Arc<dyn File>> {
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(self.path.join(name))?;
-        if writes == Writes::Direct {
+    fn open_with(&self, options: &mut OpenOptions, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
+        let file = options.read(true).write(true).open(self.path.join(name))?;
+        if access == Access::Direct {
             match rustix::fs::fcntl_setfl(&file, OFlags::DIRECT) {
                 // Some file systems have no direct I/O. The sync that follows each write serves either way.
                 Ok(()) | Err(Errno::INVAL) => {}
@@ -74,9 +54,19 @@ impl FileSystem for Folder {
         }
         Ok(Arc::new(file))
     }
+}
 
-    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(OpenOptions::new().read(true).write(true).open(self.path.join(name))?))
+impl FileSystem for Folder {
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
+        self.open_with(OpenOptions::new().create(true).truncate(true).mode(0o600), name, access)
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
+        self.open_with(&mut OpenOptions::new(), name, access)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
