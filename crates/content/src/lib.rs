@@ -16,6 +16,7 @@ use onefold_block::{BlockStore, Content, Domain, Flow, Result};
 use onefold_env::Env;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub use md5::update as update_md5_lanes;
 pub use tree::Root;
 pub use writer::{ContentWriter, Written};
 

@@ -130,8 +130,10 @@ impl Lanes {
     }
 }
 
+/// Adds each input to its hash.
+///
 /// The library is fast only on a full set of equal, block-aligned inputs, so this pads with idle lanes.
-fn update(kernel: Md5Many, hashes: &mut [Md5State], mut inputs: Vec<&[u8]>) {
+pub fn update(kernel: Md5Many, hashes: &mut [Md5State], mut inputs: Vec<&[u8]>) {
     loop {
         let active: Vec<usize> = (0..inputs.len()).filter(|&lane| inputs[lane].len() >= MD5_BLOCK).collect();
         let shortest = active.iter().map(|&lane| inputs[lane].len()).min();

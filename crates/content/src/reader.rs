@@ -11,7 +11,7 @@ use onefold_reduce::{MAX_CHUNK, unpack};
 use crate::Contents;
 use crate::tree::children;
 
-const WINDOW: u64 = 1 << 20;
+const WINDOW: u64 = 2 << 20;
 const WINDOWS_AHEAD: usize = 3;
 const LEAN_WINDOW: u64 = 256 << 10;
 

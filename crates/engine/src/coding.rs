@@ -13,7 +13,7 @@ const ALIGNED_FROM: usize = 128 << 10;
 
 /// A run's body in pieces. The last is its manifest.
 #[derive(Clone)]
-pub(crate) struct Body {
+pub struct Body {
     pub class: Class,
     pub pieces: Vec<Bytes>,
 }
@@ -27,7 +27,7 @@ fn code(shape: &Shape) -> Result<&'static ReedSolomon> {
 }
 
 /// The same body and counts always give the same fragments, so repair can add to a generation.
-pub(crate) fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
+pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
     let body_len: usize = body.pieces.iter().map(Bytes::len).sum();
     let least = body_len.div_ceil(plan.data);
     let len = if least >= ALIGNED_FROM { least.next_multiple_of(ALIGN) } else { least };
@@ -88,7 +88,7 @@ impl<'a> Source<'a> {
 }
 
 /// A range of data fragment `wanted`, from the same range of as many other fragments as the code has data.
-pub(crate) fn decode(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Bytes> {
+pub fn decode(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Bytes> {
     let len = others.first().map_or(0, |(_, bytes)| bytes.len());
     let mut buffer = Buffer::new(len * shape.fragments());
     let mut shards: Vec<(&mut [u8], bool)> = buffer.chunks_mut(len).map(|shard| (shard, false)).collect();

@@ -1,7 +1,7 @@
 //! Gathers blocks into runs.
 //!
 //! A lane has one open run, which is named when its first block comes. It is sealed when it is full, or
-//! when a writer commits. A shared lane makes that writer wait while earlier runs are being written, so
+//! when a writer commits. A shared lane makes that writer wait while an earlier run is being written, so
 //! that under load many small writes share a run and its syncs.
 
 use std::sync::Arc;
@@ -13,10 +13,9 @@ use tokio::sync::watch;
 
 use crate::Engine;
 
-pub(crate) const RUN_BYTES: usize = 4 << 20;
+pub(crate) const RUN_BYTES: usize = 8 << 20;
 /// Reading one block of a run reads its whole manifest.
 const RUN_BLOCKS: usize = 512;
-const SHARED_WRITES: usize = 2;
 
 /// Tells how writing a run ended.
 pub(crate) type Outcome = watch::Receiver<Option<Result<()>>>;
@@ -77,7 +76,7 @@ impl Lane {
     }
 
     fn seal_if_due(self: &Arc<Self>, engine: &Engine, state: &mut State) {
-        let may_write = self.flow == Flow::Stream || state.being_written < SHARED_WRITES;
+        let may_write = self.flow == Flow::Stream || state.being_written == 0;
         if may_write && state.open.as_ref().is_some_and(|open| open.wanted) {
             self.seal(engine, state);
         }

@@ -3,7 +3,7 @@
 //! The engine keeps no state of its own but caches. It reaches disks and index shards through a [`Fleet`],
 //! and learns the map from [`onefold_control::Control`], so every process can run one.
 
-mod coding;
+pub mod coding;
 mod dedup;
 mod engine;
 mod fleet;

@@ -12,7 +12,7 @@ use crate::Engine;
 use crate::lane::{Lane, Outcome};
 
 /// Sealed runs that one writer may have unwritten in each lane.
-const RUNS_AHEAD: usize = 2;
+const RUNS_AHEAD: usize = 1;
 /// Enough to cover every block that is not in the dedup index yet.
 const RECENT_BLOCKS: usize = 2048;
 

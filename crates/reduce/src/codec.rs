@@ -85,8 +85,8 @@ pub fn unpack(block: &Block) -> Result<Bytes> {
 
 /// Whether samples from all over `bytes` have the flat histogram of compressed or encrypted data.
 fn looks_random(bytes: &[u8]) -> bool {
-    const SAMPLES: usize = 64;
-    const SAMPLE: usize = 32;
+    const SAMPLES: usize = 32;
+    const SAMPLE: usize = 64;
     const TOTAL: usize = SAMPLES * SAMPLE;
     if bytes.len() < TOTAL {
         return false;
