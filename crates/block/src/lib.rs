@@ -8,6 +8,7 @@ mod log;
 mod memory;
 mod peer;
 pub mod record;
+mod sha_lanes;
 mod shard;
 mod store;
 

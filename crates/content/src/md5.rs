@@ -130,14 +130,16 @@ impl Lanes {
     }
 }
 
+/// Adds each input to its hash.
+///
 /// The library is fast only on a full set of equal, block-aligned inputs, so this pads with idle lanes.
-fn update(kernel: Md5Many, hashes: &mut [Md5State], mut inputs: Vec<&[u8]>) {
+pub fn update(kernel: Md5Many, hashes: &mut [Md5State], mut inputs: Vec<&[u8]>) {
     loop {
         let active: Vec<usize> = (0..inputs.len()).filter(|&lane| inputs[lane].len() >= MD5_BLOCK).collect();
         let shortest = active.iter().map(|&lane| inputs[lane].len()).min();
         let Some(shortest) = shortest.filter(|_| active.len() >= FEWEST_LANES) else { break };
         let len = shortest - shortest % MD5_BLOCK;
-        let width = active.len().next_power_of_two().max(kernel.lanes().min(8));
+        let width = active.len().next_power_of_two().max(kernel.lanes());
         let padded = || active.iter().copied().cycle().take(width);
         let mut states: Vec<Md5State> = padded().map(|lane| hashes[lane]).collect();
         kernel.update_many(&mut states, &padded().map(|lane| &inputs[lane][..len]).collect::<Vec<_>>());

@@ -21,10 +21,10 @@ struct Pace {
     md5_backlog: usize,
 }
 
-const AHEAD: Pace = Pace { batch: 1 << 20, batches_in_flight: 3, md5_backlog: 4 << 20 };
+const AHEAD: Pace = Pace { batch: 2 << 20, batches_in_flight: 2, md5_backlog: 8 << 20 };
 const LEAN: Pace = Pace { batch: 256 << 10, batches_in_flight: 0, md5_backlog: 0 };
 /// What an upload that works ahead holds: its batches, its backlog and its open run.
-const AHEAD_BYTES: usize = 12 << 20;
+const AHEAD_BYTES: usize = 24 << 20;
 /// Shorter uploads share runs.
 const STREAM_FROM: u64 = 2 << 20;
 
@@ -181,8 +181,7 @@ async fn reduce_chunks(
     chunks: Vec<Bytes>,
 ) -> Result<Vec<Chunk>> {
     let total = chunks.iter().map(Bytes::len).sum();
-    let fingerprint = move |chunk| Plain::new(&domain, Kind::Data, Vec::new(), chunk);
-    let plains: Vec<Plain> = cpu.run_sized(total, || chunks.into_iter().map(fingerprint).collect()).await;
+    let plains = cpu.run_sized(total, move || Plain::of_chunks(&domain, chunks)).await;
 
     let known = blocks.find(&plains.iter().map(|plain| plain.fingerprint).collect::<Vec<_>>()).await?;
 
