@@ -36,9 +36,7 @@ impl View {
     fn majorities_survive(&self) -> Option<Survives> {
         let voters = self.state.voters_survive(|disk| self.fleet.disk(disk).is_some())?;
         let mut logs = self.state.logs.values().filter(|log| !log.disks.is_empty());
-        logs.try_fold(voters, |least, log| {
-            Some(least.least(self.majority_survives(&log.disks)?))
-        })
+        logs.try_fold(voters, |least, log| Some(least.least(self.majority_survives(&log.disks)?)))
     }
 }
 
