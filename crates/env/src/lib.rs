@@ -6,12 +6,14 @@
 mod clock;
 mod pool;
 mod random;
+mod socket;
 
 use std::sync::Arc;
 
 pub use clock::{Clock, ManualClock};
 pub use pool::Pool;
 pub use random::Random;
+pub use socket::tune_socket;
 
 #[derive(Clone)]
 pub struct Env {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{CallError, Messenger, Peer, Topic};
+use onefold_objects::Balance;
 use onefold_rpc::{Client, Server, Transport};
 
 use crate::{Drive, Memory};
@@ -26,13 +27,24 @@ pub struct Config {
     pub init: bool,
     pub survive: Survive,
     pub memory: Memory,
+    pub balance: Balance,
 }
 
 impl Config {
     /// A whole store on one machine.
     pub fn alone(name: String, drives: Vec<Arc<dyn Drive>>, memory: Memory) -> Self {
         let survive = Survive::default();
-        Self { name, drives, access: true, rpc: None, join: Vec::new(), init: true, survive, memory }
+        Self {
+            name,
+            drives,
+            access: true,
+            rpc: None,
+            join: Vec::new(),
+            init: true,
+            survive,
+            memory,
+            balance: Balance::default(),
+        }
     }
 }
 

@@ -30,14 +30,14 @@ pub struct Node {
     /// None on a node that only stores.
     pub objects: Option<Objects>,
     pub rpc: Option<Rpc>,
-    storage: Arc<Storage>,
+    pub(crate) storage: Arc<Storage>,
     _stop: DropGuard,
 }
 
 impl Node {
     /// Waits for as long as the cluster has no leader. Its disks serve other nodes meanwhile.
     pub async fn start(config: Config, env: Env) -> Result<Self, StartError> {
-        let Config { name, drives, access, rpc, join, init, survive, memory } = config;
+        let Config { name, drives, access, rpc, join, init, survive, memory, balance } = config;
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         let (stores, found) = (!drives.is_empty(), Found::look(drives, &env, memory).await?);
@@ -69,7 +69,8 @@ impl Node {
         let fleet = Arc::new(ClusterFleet::new(storage.clone(), client, control.watch()));
         let engine = Engine::start(control.clone(), fleet, env.clone(), config, stop);
 
-        let objects = access.then(|| start_objects(storage.node, &control, &engine, messenger, memory, env));
+        let objects =
+            access.then(|| start_objects(storage.node, &control, &engine, messenger, memory, balance, env));
         if let (Some(objects), Some(rpc)) = (&objects, &rpc) {
             rpc.server.handle(Topic::Metadata, objects.handler());
             rpc.server.handle(Topic::Status, Arc::new(Counter(objects.clone())));
@@ -135,6 +136,7 @@ fn start_objects(
     engine: &Engine,
     messenger: Arc<dyn Messenger>,
     memory: Memory,
+    balance: Balance,
     env: Env,
 ) -> Objects {
     let config = onefold_objects::Config {
@@ -142,7 +144,7 @@ fn start_objects(
         log_bytes: memory.log(),
         cache_bytes: memory.tree_cache(),
         merge_interval: MERGE_INTERVAL,
-        balance: Balance::default(),
+        balance,
     };
     let (blocks, engine) = (Arc::new(engine.clone()), engine.clone());
     let contents = Contents::new(blocks.clone(), env.clone(), memory.transfers());

@@ -100,6 +100,7 @@ fn node_config(settings: &Settings, rpc: Option<Rpc>) -> Result<onefold_node::Co
         init: settings.init,
         survive: settings.survive,
         memory: settings.node.memory,
+        balance: onefold_objects::Balance::default(),
     })
 }
 

@@ -28,7 +28,7 @@ pub trait Listener: Send {
 pub struct Tcp;
 
 fn prompt(stream: TcpStream) -> io::Result<Box<dyn Stream>> {
-    stream.set_nodelay(true)?;
+    onefold_env::tune_socket(&stream)?;
     Ok(Box::new(stream))
 }
 

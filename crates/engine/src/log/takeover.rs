@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::quorum::{Quorum, no_majority};
 use crate::Engine;
 use crate::fleet::View;
-use crate::layout::PATIENCE;
+use crate::layout::SILENCE;
 
 const READS_AT_ONCE: usize = 32;
 const COPY_BYTES: usize = 4 << 20;
@@ -78,8 +78,8 @@ async fn close(view: &View, old: &Quorum, first: RecordNumber) -> Result<Vec<Byt
     let mut holders: BTreeMap<RecordNumber, Vec<DiskId>> = BTreeMap::new();
     let (mut certain, mut cause) = (0, no_majority());
     loop {
-        // More than a majority is worth a short wait: one of them may have lost a record to damage.
-        let answer: Option<Result<_>> = match timeout(PATIENCE, calls.next()).await {
+        // Every disk in service is heard. Rot in one's last frame looks like a tear, and may hide a record.
+        let answer: Option<Result<_>> = match timeout(SILENCE, calls.next()).await {
             Ok(answer) => answer,
             Err(_) if certain >= old.majority() => None,
             Err(_) => continue,

@@ -80,8 +80,7 @@ async fn crash_repeatedly(mut machine: Machine) -> Result<(), String> {
 
 #[tokio::test(start_paused = true)]
 async fn every_acknowledged_write_outlives_power_cuts_and_lost_disks() {
-    let seeds = std::env::var("SEEDS").map_or(36, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in super::seeds(36) {
         let machine = Machine::new(seed, [6, 1, 3, 6, 5, 9][seed as usize % 6]);
         assert_eq!(crash_repeatedly(machine).await, Ok(()), "seed {seed}");
     }

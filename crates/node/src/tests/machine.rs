@@ -11,7 +11,9 @@ use onefold_disk::fs::{FaultyDisk, FileSystem, FolderError, Power};
 use onefold_disk::index::Index;
 use onefold_engine::Health;
 use onefold_env::Env;
-use onefold_objects::{AccountId, Bucket, Conditions, Error, KeyPair, Objects, Refusal, Result, Role};
+use onefold_objects::{
+    AccountId, Bucket, Conditions, Error, KeyPair, Listing, Objects, Refusal, Result, Role, Summary,
+};
 
 use crate::{Config, Drive, Memory, Node, StartError};
 
@@ -74,13 +76,18 @@ impl Machine {
         }
     }
 
-    pub async fn start(&mut self) -> Result<Node, StartError> {
+    /// For a start of this machine alone.
+    pub fn config(&mut self) -> (Config, Env) {
         let drive = |(number, bay)| {
             Arc::new(FaultyDrive { number, bay, power: self.power.clone() }) as Arc<dyn Drive>
         };
         let drives = self.bays.iter().cloned().enumerate().map(drive).collect();
-        let config = Config::alone("test".into(), drives, Memory(16 << 20));
-        Node::start(config, Env::simulated(self.rng.u64(..))).await
+        (Config::alone("test".into(), drives, Memory(16 << 20)), Env::simulated(self.rng.u64(..)))
+    }
+
+    pub async fn start(&mut self) -> Result<Node, StartError> {
+        let (config, env) = self.config();
+        Node::start(config, env).await
     }
 
     /// Ends the process. Its unsynced writes are still on their way to the disks.
@@ -139,7 +146,15 @@ impl Client {
 
     /// None deletes the key.
     pub async fn set(&self, key: usize, value: Option<Bytes>) -> Result<()> {
-        let (key, conditions) = (key.to_string().into(), Conditions::default());
+        self.set_if(key, value, Conditions::default()).await
+    }
+
+    pub async fn list(&self) -> Result<Vec<(Bytes, Summary)>> {
+        Ok(self.objects.list(&self.bucket, Listing { limit: 1000, ..Listing::default() }).await?.items)
+    }
+
+    pub async fn set_if(&self, key: usize, value: Option<Bytes>, conditions: Conditions) -> Result<()> {
+        let key = key.to_string().into();
         let Some(bytes) = value else { return self.objects.delete(&self.bucket, key, conditions).await };
         let mut writer = self.objects.writer(&self.bucket, bytes.len() as u64, None).await?;
         writer.write(bytes).await?;

@@ -1,5 +1,13 @@
-//! The whole node on disks that lose power, break and rot.
+//! Whole nodes and clusters on disks that lose power, break and rot.
 
+mod cluster;
 mod crashes;
 mod faults;
 mod machine;
+
+/// The seeds named as in `SEEDS=100..200`, or else the first `usual`.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let Ok(seeds) = std::env::var("SEEDS") else { return 0..usual };
+    let (first, end) = seeds.split_once("..").expect("SEEDS is a range");
+    first.parse().unwrap()..end.parse().unwrap()
+}

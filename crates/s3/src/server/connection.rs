@@ -46,14 +46,8 @@ pub async fn serve<H, F, B>(
     B: Body<Data = Bytes> + Unpin + 'static,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
-    // It fails only on a connection that is already dead, which the first read finds out.
-    stream.set_nodelay(true).ok();
-    let Ok(peer) = stream.peer_addr() else { return };
-    if peer.ip().to_canonical().is_loopback() {
-        // Loopback has no queue to protect, and a system default that paces, such as BBR, spends a timer
-        // interrupt on each burst.
-        rustix::net::sockopt::set_tcp_congestion(&stream, "reno").ok();
-    }
+    // It fails only on a connection that is already dead.
+    let Ok(peer) = onefold_env::tune_socket(&stream) else { return };
     let service = service_fn(|request| respond(&*handler, &watch, request, peer));
     let ended = {
         let connection = http1::Builder::new()

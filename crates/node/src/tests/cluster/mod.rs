@@ -1,0 +1,100 @@
+//! A whole cluster on one thread, on a simulated network and on disks that lose power.
+//!
+//! `SEEDS=0..5000` picks the seeds. One seed gives the same history every time.
+
+mod history;
+mod network;
+mod scale;
+mod unfenced;
+mod workload;
+mod world;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rayon::prelude::*;
+
+use self::world::{Flaw, Shape, World};
+
+const SHAPES: [Shape; 4] = [
+    Shape { storage: 6, disks_each: 1, access: 2 },
+    Shape { storage: 5, disks_each: 1, access: 3 },
+    Shape { storage: 3, disks_each: 3, access: 2 },
+    Shape { storage: 7, disks_each: 1, access: 2 },
+];
+const FAULTS: usize = 8;
+
+/// Does one bad thing. It may be more than the cluster survives: then it must stop, not go wrong.
+fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
+    let (storage, access) = (world.storage(), world.access());
+    let all = [storage.clone(), access.clone()].concat();
+    let mut pick = |hosts: &[usize]| hosts[rng.usize(..hosts.len())];
+    let (node, owner, anyone, leader) = (pick(&storage), pick(&access), pick(&all), world.leader());
+    match rng.u8(..12) {
+        0 => world.kill(node),
+        1 => world.cut_power(leader.unwrap_or(node)),
+        2 => world.kill(owner),
+        3 => all.iter().for_each(|&host| world.cut_power(host)),
+        4 => [node, anyone].into_iter().for_each(|host| world.cut_power(host)),
+        // Nothing reaches it or leaves it, and then everything does at once: a pause, as others see it.
+        5 => world.delay(anyone, &all),
+        6 => world.delay(owner, &all),
+        7 => world.partition(leader.unwrap_or(node), &all),
+        // The others give it up for dead, while it still reaches the disks.
+        8 | 9 => world.partition(owner, &[access, leader.into_iter().collect()].concat()),
+        10 if std::mem::take(may_wipe) => world.wipe(node),
+        _ => world.partition(anyone, &all.into_iter().filter(|_| rng.bool()).collect::<Vec<_>>()),
+    }
+}
+
+/// The history's digest, if it is linearizable and all of it can be read back.
+fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = World::new(seed, SHAPES[seed as usize % SHAPES.len()], flaw);
+    world.settle()?;
+    world.set_clients(true);
+    let mut may_wipe = true;
+    for _ in 0..FAULTS {
+        world.run_for(Duration::from_millis(rng.u64(100..2500)))?;
+        disturb(&mut world, &mut rng, &mut may_wipe);
+        world.run_for(Duration::from_millis(rng.u64(100..7000)))?;
+        if rng.u8(..4) > 0 {
+            world.mend();
+        }
+    }
+    world.mend();
+    world.set_clients(false);
+    let survives = world.settle()?;
+
+    let mut storage = world.storage();
+    rng.shuffle(&mut storage);
+    storage.iter().chain(&world.access()).for_each(|&host| world.cut_power(host));
+    storage[..survives.nodes as usize].iter().for_each(|&host| world.wipe(host));
+    world.mend();
+    world.read_back()?;
+    world.history().check()
+}
+
+#[test]
+fn histories_are_linearizable_and_nothing_acknowledged_is_lost() {
+    let fails = |seed| Some(format!("SEEDS={seed}..{}: {:.2000}", seed + 1, simulate(seed, None).err()?));
+    let failures: Vec<String> = super::seeds(24).into_par_iter().filter_map(fails).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_seed_replays() {
+    assert_eq!(simulate(1, None).unwrap(), simulate(1, None).unwrap());
+}
+
+#[test]
+fn the_checker_notices_disks_that_ignore_fences() {
+    let is_caught =
+        |seed| simulate(seed, Some(Flaw::NoFences)).is_err_and(|why| why.contains("linearizable"));
+    assert!((0..40).any(is_caught));
+}
+
+#[test]
+fn the_simulation_notices_disks_that_do_not_sync() {
+    assert!(simulate(0, Some(Flaw::NoSyncs)).is_err());
+}

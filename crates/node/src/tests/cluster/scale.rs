@@ -1,0 +1,64 @@
+//! What one request costs does not grow with the cluster.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::world::{Shape, World, client_of};
+use crate::Node;
+use crate::tests::machine::noise;
+
+const REQUESTS: usize = 20;
+const WINDOW: Duration = Duration::from_secs(20);
+
+/// Bytes and calls, sent and received, of each host over a window in which objects of `size` are written
+/// and read back.
+fn traffic(world: &mut World, size: Option<usize>) -> Vec<[u64; 2]> {
+    let totals = |world: &World| -> Vec<[u64; 2]> {
+        let calls = |node: &Node| node.rpc.as_ref().map_or(0, |rpc| rpc.server.calls() + rpc.client.calls());
+        world
+            .hosts
+            .iter()
+            .map(|host| [host.network.bytes.load(Relaxed), calls(&host.node().unwrap())])
+            .collect()
+    };
+    let before = totals(world);
+    let work = async move |node: &Node| {
+        let (client, window) = (client_of(node).await, tokio::time::sleep(WINDOW));
+        for (key, size) in size.into_iter().cycle().take(REQUESTS).enumerate() {
+            client.set(key, Some(noise((size + key) as u64, size))).await.unwrap();
+            assert_eq!(client.get(key).await.unwrap().unwrap().len(), size);
+        }
+        assert!(!window.is_elapsed());
+        window.await;
+    };
+    world.on(world.access()[0], "work", work).unwrap();
+    let since = |(after, before): ([u64; 2], [u64; 2])| [after[0] - before[0], after[1] - before[1]];
+    totals(world).into_iter().zip(before).map(since).collect()
+}
+
+/// For a small and a large object: the bytes and calls of the access node, and of the busiest storage node.
+fn costs(storage: usize) -> Vec<f64> {
+    let mut world = World::new(0, Shape { storage, disks_each: 1, access: 1 }, None);
+    world.settle().unwrap();
+    world.run_for(WINDOW / 2).unwrap();
+    let idle = traffic(&mut world, None);
+    let mut costs = Vec::new();
+    for size in [4 << 10, 1 << 20] {
+        let busy = traffic(&mut world, Some(size));
+        for measure in 0..2 {
+            let cost = |host: usize| busy[host][measure].saturating_sub(idle[host][measure]);
+            let busiest = (0..storage).map(cost).max().unwrap();
+            costs.extend([cost(storage), busiest].map(|cost| cost as f64 / REQUESTS as f64));
+        }
+    }
+    println!("{storage} nodes: {costs:.1?}");
+    costs
+}
+
+#[test]
+fn a_request_costs_each_node_about_the_same_with_48_nodes_as_with_12_or_6() {
+    let [six, twelve, many] = [6, 12, 48].map(costs);
+    for (at, many) in many.into_iter().enumerate() {
+        assert!(many > 0.0 && many < 1.5 * six[at].max(twelve[at]), "figure {at}: {many}");
+    }
+}

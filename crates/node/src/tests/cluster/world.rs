@@ -1,0 +1,277 @@
+//! The simulated hosts, and what can be done to them from outside.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::future::LocalBoxFuture;
+use onefold_control::Control;
+use onefold_derrick::Survives;
+use onefold_engine::Health;
+use onefold_objects::Balance;
+use onefold_rpc::Transport;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use turmoil::Sim;
+
+use super::history::History;
+use super::network::{PORT, Simulated};
+use super::unfenced::Unfenced;
+use super::workload::{KEYS, Workload};
+use crate::tests::machine::{Bay, Client, Machine};
+use crate::{Config, Node, Rpc};
+
+const TICK: Duration = Duration::from_millis(5);
+const CLIENTS_EACH: usize = 2;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub storage: usize,
+    pub disks_each: usize,
+    pub access: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    NoFences,
+    NoSyncs,
+}
+
+type Job = Box<dyn FnOnce(Rc<Node>) -> LocalBoxFuture<'static, ()>>;
+
+/// What outlasts a host's process.
+pub struct Host {
+    name: String,
+    machine: RefCell<Machine>,
+    pub network: Simulated,
+    /// The running process, once it has started.
+    process: RefCell<Option<(Weak<Node>, mpsc::UnboundedSender<Job>)>>,
+}
+
+impl Host {
+    pub fn node(&self) -> Option<Rc<Node>> {
+        self.process.borrow().as_ref()?.0.upgrade()
+    }
+}
+
+#[derive(Clone)]
+struct Shared {
+    shape: Shape,
+    flaw: Option<Flaw>,
+    history: Rc<RefCell<History>>,
+    clients_run: Rc<Cell<bool>>,
+}
+
+pub struct World {
+    sim: Sim<'static>,
+    pub hosts: Vec<Rc<Host>>,
+    shared: Shared,
+}
+
+/// Every host starts with the same command line each time, and the first three may each found the cluster.
+async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Result {
+    let address = |number| format!("host{number}:{PORT}");
+    let transport = Transport::insecure(Arc::new(host.network.clone()));
+    let rpc = Some(Rpc::listen(transport, &address(number), None).await?);
+    let (config, env) = host.machine.borrow_mut().config();
+    let (access, join) = (number >= shared.shape.storage, (0..3).map(address).collect());
+    // Eager, so that ranges split, move and join in the midst of the faults.
+    let balance =
+        Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
+    let config = Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, ..config };
+    let node = Rc::new(Node::start(config, env.clone()).await?);
+
+    if let (Some(Flaw::NoFences), Some(rpc)) = (shared.flaw, &node.rpc) {
+        let disks = node.storage.disks.iter();
+        disks.for_each(|(&id, (disk, _))| rpc.server.serve_disk(id, Arc::new(Unfenced(disk.clone()))));
+    }
+    for _ in 0..CLIENTS_EACH * usize::from(access) {
+        tokio::task::spawn_local(run_client(node.clone(), shared.clone(), Rng::with_seed(env.random.u64())));
+    }
+    let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
+    host.process.replace(Some((Rc::downgrade(&node), jobs)));
+    while let Some(job) = queue.recv().await {
+        tokio::task::spawn_local(job(node.clone()));
+    }
+    Ok(())
+}
+
+pub async fn client_of(node: &Node) -> Client {
+    loop {
+        match Client::of(node).await {
+            Ok(client) => return client,
+            Err(_) => sleep(Duration::from_millis(200)).await,
+        }
+    }
+}
+
+async fn run_client(node: Rc<Node>, shared: Shared, rng: Rng) {
+    let mut workload = Workload { client: client_of(&node).await, history: shared.history, rng };
+    loop {
+        if shared.clients_run.get() { workload.step().await } else { sleep(Duration::from_millis(100)).await }
+    }
+}
+
+impl World {
+    pub fn new(seed: u64, shape: Shape, flaw: Option<Flaw>) -> Self {
+        let mut rng = Rng::with_seed(!seed);
+        let mut sim = turmoil::Builder::new()
+            .rng_seed(seed)
+            .enable_random_order()
+            .tick_duration(TICK)
+            .max_message_latency(Duration::from_millis([5, 20, 60][rng.usize(..3)]))
+            .tcp_capacity(4096)
+            .simulation_duration(Duration::MAX)
+            .build();
+        let shared = Shared { shape, flaw, history: Rc::default(), clients_run: Rc::default() };
+        let mut hosts = Vec::new();
+        for number in 0..shape.storage + shape.access {
+            let machine =
+                Machine::new(rng.u64(..), if number < shape.storage { shape.disks_each } else { 0 });
+            machine
+                .bays
+                .iter()
+                .filter(|_| flaw == Some(Flaw::NoSyncs))
+                .for_each(|bay| bay.disk.ignore_syncs());
+            let (name, network) = (format!("host{number}"), Simulated::default());
+            let host = Rc::new(Host { name, machine: machine.into(), network, process: RefCell::default() });
+            let (its, shared) = (host.clone(), shared.clone());
+            sim.host(&*host.name, move || process(number, its.clone(), shared.clone()));
+            hosts.push(host);
+        }
+        Self { sim, hosts, shared }
+    }
+
+    pub fn storage(&self) -> Vec<usize> {
+        (0..self.shared.shape.storage).collect()
+    }
+
+    pub fn access(&self) -> Vec<usize> {
+        (self.shared.shape.storage..self.hosts.len()).collect()
+    }
+
+    pub fn leader(&self) -> Option<usize> {
+        let leads = |node: Rc<Node>| node.control.leader() == Some(node.storage.node);
+        self.hosts.iter().position(|host| host.node().is_some_and(leads))
+    }
+
+    pub fn history(&self) -> std::cell::Ref<'_, History> {
+        self.shared.history.borrow()
+    }
+
+    pub fn set_clients(&self, run: bool) {
+        self.shared.clients_run.set(run);
+    }
+
+    pub fn kill(&mut self, host: usize) {
+        let host = &self.hosts[host];
+        host.machine.borrow_mut().kill();
+        self.sim.crash(&*host.name);
+        host.process.take();
+    }
+
+    pub fn cut_power(&mut self, host: usize) {
+        self.kill(host);
+        self.hosts[host].machine.borrow_mut().cut_power();
+    }
+
+    pub fn wipe(&mut self, host: usize) {
+        self.kill(host);
+        self.hosts[host].machine.borrow_mut().bays.fill_with(Bay::default);
+    }
+
+    fn links(&self, host: usize, others: &[usize], act: impl Fn(&Sim, &str, &str)) {
+        let others = others.iter().filter(|&&other| other != host);
+        others.for_each(|&other| act(&self.sim, &self.hosts[host].name, &self.hosts[other].name));
+    }
+
+    /// Holds the messages between them until the next mending.
+    pub fn delay(&self, host: usize, others: &[usize]) {
+        self.links(host, others, |sim, a, b| sim.hold(a, b));
+    }
+
+    /// Drops the messages between them.
+    pub fn partition(&self, host: usize, others: &[usize]) {
+        self.links(host, others, |sim, a, b| sim.partition(a, b));
+    }
+
+    /// Restores every link and starts every host that is down.
+    pub fn mend(&mut self) {
+        let all: Vec<usize> = (0..self.hosts.len()).collect();
+        for &host in &all {
+            self.links(host, &all[host..], |sim, a, b| {
+                sim.release(a, b);
+                sim.repair(a, b);
+            });
+            if !self.sim.is_host_running(&*self.hosts[host].name) {
+                self.sim.bounce(&*self.hosts[host].name);
+            }
+        }
+    }
+
+    pub fn run_for(&mut self, time: Duration) -> Result<(), String> {
+        (0..time.as_millis() / TICK.as_millis()).try_for_each(|_| self.step())
+    }
+
+    fn step(&mut self) -> Result<(), String> {
+        self.sim.step().map(drop).map_err(|error| format!("a node stopped: {error}"))
+    }
+
+    /// Runs `job` in a host's process, once that has started.
+    pub fn on<T: 'static>(
+        &mut self,
+        host: usize,
+        what: &str,
+        job: impl AsyncFnOnce(&Node) -> T + 'static,
+    ) -> Result<T, String> {
+        let result = Rc::new(Cell::new(None));
+        let slot = result.clone();
+        let mut job: Option<Job> =
+            Some(Box::new(|node| Box::pin(async move { slot.set(Some(job(&node).await)) })));
+        let deadline = self.sim.elapsed() + PATIENCE;
+        while self.sim.elapsed() < deadline {
+            if let Some((_, jobs)) = &*self.hosts[host].process.borrow() {
+                job.take().into_iter().for_each(|job| drop(jobs.send(job)));
+            }
+            self.step()?;
+            if let Some(result) = result.take() {
+                return Ok(result);
+            }
+        }
+        Err(format!("host {host} did not get to {what}"))
+    }
+
+    /// Waits until every access node finds the cluster whole and healthy. Returns what it survives.
+    pub fn settle(&mut self) -> Result<Survives, String> {
+        let hosts = self.hosts.len();
+        let settled = async move |node: &Node| loop {
+            client_of(node).await;
+            let (report, state) = (node.engine.report().await, node.control.state());
+            let up = state.nodes.values().filter(|node| node.up).count();
+            if up == hosts && report.health == Health::Healthy && !report.repairing {
+                return report.survives;
+            }
+            sleep(Duration::from_millis(200)).await;
+        };
+        self.access().into_iter().try_fold(Survives::default(), |_, host| self.on(host, "settle", settled))
+    }
+
+    /// Reads and lists every key through every access node, into the history.
+    pub fn read_back(&mut self) -> Result<(), String> {
+        for host in self.access() {
+            let history = self.shared.history.clone();
+            self.on(host, "read everything back", async |node: &Node| {
+                let workload = Workload { client: client_of(node).await, history, rng: Rng::with_seed(0) };
+                for key in 0..KEYS {
+                    while workload.get(key).await.and(workload.list().await).is_err() {
+                        sleep(Duration::from_millis(200)).await;
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
