@@ -65,6 +65,10 @@ async fn follow_disks(log: Weak<ReplicatedLog>) {
         if !log.quorum.read().await.as_ref().is_ok_and(|quorum| quorum.could_be_safer(&log.engine.view())) {
             continue;
         }
+        // Requests wait during a move, so it does not begin while control is choosing a leader.
+        if log.engine.0.control.current().await.is_err() {
+            continue;
+        }
         let mut quorum = log.quorum.write().await;
         if let Ok(Quorum { log: id, .. }) = *quorum
             && log.next.lock().is_some()

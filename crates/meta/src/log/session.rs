@@ -88,10 +88,8 @@ impl Session {
     }
 
     pub async fn confirm(&self) -> Result<()> {
-        match self.rounds.confirm().await {
-            Err(Error::Deposed) => Err(self.end(Error::Deposed)),
-            result => result,
-        }
+        // The handle may be of no more use, and without writers nothing else would open the log again.
+        self.rounds.confirm().await.map_err(|error| self.end(error))
     }
 
     pub async fn commit(&self, changes: Vec<Arc<Change>>, guard: Guard) -> Result<()> {

@@ -56,6 +56,11 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
     let mut may_wipe = true;
     for _ in 0..FAULTS {
         world.run_for(Duration::from_millis(rng.u64(100..2500)))?;
+        if rng.bool() {
+            // So that the fault comes in the middle of a merge.
+            world.access().into_iter().for_each(|host| world.start_merge(host));
+            world.run_for(Duration::from_millis(rng.u64(..40)))?;
+        }
         disturb(&mut world, &mut rng, &mut may_wipe);
         world.run_for(Duration::from_millis(rng.u64(100..7000)))?;
         if rng.u8(..4) > 0 {

@@ -220,6 +220,14 @@ impl World {
         self.sim.step().map(drop).map_err(|error| format!("a node stopped: {error}"))
     }
 
+    /// Has an access node start merging its logs, and does not wait for it.
+    pub fn start_merge(&self, host: usize) {
+        let merge = |node: Rc<Node>| async move { drop(node.objects.as_ref().unwrap().merge().await) };
+        if let Some((_, jobs)) = &*self.hosts[host].process.borrow() {
+            drop(jobs.send(Box::new(move |node| Box::pin(merge(node)))));
+        }
+    }
+
     /// Runs `job` in a host's process, once that has started.
     pub fn on<T: 'static>(
         &mut self,
