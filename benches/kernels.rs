@@ -29,7 +29,7 @@ fn kernels(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("kernels");
     group.throughput(Throughput::Bytes(BATCH as u64));
     let mut measure =
-        |name: &str, step: &dyn Fn()| drop(group.bench_function(name, |bencher| bencher.iter(step)));
+        |name: &str, step: &dyn Fn()| _ = group.bench_function(name, |bencher| bencher.iter(step));
     let noise = random_bytes(1, BATCH);
     let pieces = chunks(noise.clone());
 

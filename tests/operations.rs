@@ -64,6 +64,21 @@ async fn serve_alone_makes_a_store_and_shows_its_key_only_once() {
     Client::new(address, Keys::root()).send(Request::get("/")).await.fails(403, "InvalidAccessKeyId");
 }
 
+#[tokio::test]
+async fn a_replaced_root_key_does_not_come_back_with_a_restart() {
+    let mut store = setup().start();
+    store.kill();
+    let keys = Keys { secret: "a-new-secret".into(), ..Keys::root() };
+    let mut replacing = Process::spawn(store.command().env("ONEFOLD_SECRET_KEY", &keys.secret));
+    replacing.wait_ready(|process| process.stdout().contains("Admin:").then_some(())).unwrap();
+    replacing.kill();
+
+    store.restart();
+    store.client().send(Request::get("/")).await.fails(403, "SignatureDoesNotMatch");
+    Client::new(store.s3(), keys).send(Request::get("/")).await.ok();
+    assert!(store.log().contains("that root key was replaced"));
+}
+
 #[test]
 fn a_start_that_cannot_work_gets_one_clear_line() {
     let (mut ours, mut theirs) = (setup().disks(2).start(), setup().start());

@@ -11,10 +11,11 @@ const FEWEST_LANES: usize = 5;
 
 type State = [u32; 8];
 type Blocks<'a> = &'a [[u8; 64]];
+/// A head, and the body that follows it.
+type Message<'a> = ([u8; 64], &'a [u8]);
 
-/// The digest of each `head` followed by its `body`.
-pub(crate) fn digests(messages: &[([u8; 64], &[u8])]) -> Vec<[u8; 32]> {
-    let start = |(head, _): &([u8; 64], &[u8])| {
+pub(crate) fn digests(messages: &[Message]) -> Vec<[u8; 32]> {
+    let start = |(head, _): &Message| {
         let mut state = START;
         compress256(&mut state, &[*head]);
         state
@@ -25,7 +26,7 @@ pub(crate) fn digests(messages: &[([u8; 64], &[u8])]) -> Vec<[u8; 32]> {
     if let Some(kernel) = avx512::Kernel::detect() {
         compress_side_by_side(&mut states, &mut bodies, |states, blocks| kernel.compress(states, blocks));
     }
-    let finish = |((mut state, rest), (_, body)): ((State, Blocks), &([u8; 64], &[u8]))| {
+    let finish = |((mut state, rest), (_, body)): ((State, Blocks), &Message)| {
         compress256(&mut state, rest);
         let tail = body.as_chunks::<64>().1;
         let mut padded = [0; 128];
@@ -214,6 +215,8 @@ mod avx512 {
 mod tests {
     use sha2::{Digest, Sha256};
 
+    use super::Message;
+
     #[test]
     fn any_mix_of_messages_hashes_as_the_library_does() {
         let mut rng = fastrand::Rng::with_seed(1);
@@ -223,9 +226,8 @@ mod tests {
             let mut message =
                 |_| ([rng.u8(..); 64], &bytes[rng.usize(..999)..][..rng.usize(..[200, 19_000][count % 2])]);
             let messages: Vec<_> = (0..count).map(&mut message).collect();
-            let digest = |(head, body): &([u8; 64], &[u8])| {
-                Sha256::new_with_prefix(head).chain_update(body).finalize().into()
-            };
+            let digest =
+                |(head, body): &Message| Sha256::new_with_prefix(head).chain_update(body).finalize().into();
             assert_eq!(super::digests(&messages), messages.iter().map(digest).collect::<Vec<[u8; 32]>>());
         }
     }

@@ -71,7 +71,10 @@ impl State {
                     (log.root, log.first) = (root, next);
                 }
             }
-            Change::SetAdminKey(key) => self.admin_key = Some(key),
+            Change::SetAdminKey(key) => {
+                self.revoked_admin_keys.extend(self.admin_key.replace(key));
+                self.revoked_admin_keys.retain(|revoked| *revoked != key);
+            }
             Change::OfferAdminKey(key) => self.admin_key = self.admin_key.or(Some(key)),
             Change::WantSurvey(survives) => {
                 self.upkeep.wanted += 1;

@@ -34,18 +34,19 @@ impl Cluster {
         awaited: &[DiskId],
         absent: BTreeMap<String, String>,
     ) -> Result<(), JoinError> {
+        let fresh = Saved::new(self.random.u64(), self.state());
         let register = match Register::open(disks.clone(), awaited).await {
             Err(error @ RegisterError::Minority { .. }) => {
                 tracing::warn!(%error, "joining as a new voter");
-                Register::reset(disks.clone()).await
+                Register::reset(disks.clone(), fresh.encode()).await
             }
             opened => opened,
         }?;
         let saved = register.value().map(Saved::decode).transpose()?;
         let is_new = saved.is_none();
-        let saved = saved.unwrap_or_else(|| Saved::new(self.random.u64(), self.state()));
+        let saved = saved.unwrap_or(fresh);
         let (voter, founds) = (Voter { node, seat: saved.seat }, saved.seen.nodes.is_empty());
-        let store = Store::new(register, saved, self.stop.clone());
+        let store = Store::new(register, saved, self.watch(), self.stop.clone());
         if is_new {
             store.write_once().await?;
         }
@@ -70,7 +71,6 @@ impl Cluster {
         loop {
             let saved = store.saved().seen.number;
             drop(states.wait_for(|state| state.number > saved).await);
-            store.saved().seen = self.state();
             if store.write().await.is_err() {
                 return;
             }
@@ -96,7 +96,6 @@ impl Cluster {
         };
         if let Some(Seat { store, .. }) = self.seat.get() {
             // The next start must know these disks, to tell one that is not mounted from a new one.
-            store.saved().seen = self.state();
             store.write_once().await?;
         }
         if state.incarnation == 1 && !self.link.address.is_empty() {

@@ -139,18 +139,28 @@ impl Cluster {
         let others = addresses.filter(|&address| *address != self.link.address);
         let mut answers = self.greet(others.map(|address| anyone_at(address)).collect());
         let (mut blank, mut refusal, mut trouble) = (BTreeSet::new(), None, None);
+        let mut found = None;
         while let Some((peer, answer)) = answers.next().await {
             match answer {
                 Ok(Letter { address, .. }) if address == self.link.address => {}
-                Ok(Letter { cluster: Some(cluster), .. }) => return Ok(Search::Exists(cluster)),
+                Ok(Letter { cluster: Some(cluster), founded: true, .. }) => {
+                    if *found.get_or_insert(cluster) != cluster {
+                        return Err(JoinError::Refused(
+                            "the --join addresses are of different clusters".into(),
+                        ));
+                    }
+                }
+                // Its founder may yet die, and found it again under another id.
+                Ok(Letter { cluster: Some(_), .. }) => trouble = Some("another node is founding it".into()),
                 Ok(Letter { address, .. }) => drop(blank.insert((address, peer.address))),
                 Err(CallError::Refused(why)) => refusal = Some(why),
                 Err(error) => trouble = Some(error.to_string()),
             }
         }
-        match refusal {
-            Some(why) => Err(JoinError::Refused(why)),
-            None => Ok(trouble.map_or(Search::Nothing(blank), Search::Unsure)),
+        match (found, refusal) {
+            (Some(cluster), _) => Ok(Search::Exists(cluster)),
+            (None, Some(why)) => Err(JoinError::Refused(why)),
+            (None, None) => Ok(trouble.map_or(Search::Nothing(blank), Search::Unsure)),
         }
     }
 

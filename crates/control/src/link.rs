@@ -73,7 +73,8 @@ impl Link {
 
     pub fn letter<T>(&self, body: T) -> Letter<T> {
         let (cluster, node) = (self.cluster.get().copied(), self.node.get().copied());
-        Letter { cluster, node, address: self.address.clone(), body }
+        let founded = !self.state().nodes.is_empty();
+        Letter { cluster, founded, node, address: self.address.clone(), body }
     }
 
     /// Notes where the sender is. False if it belongs to another cluster.

@@ -14,6 +14,8 @@ use crate::roster::{Command, Report};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Letter<T> {
     pub cluster: Option<ClusterId>,
+    /// Whether the sender knows that the cluster's founding is complete.
+    pub founded: bool,
     pub node: Option<NodeId>,
     pub address: String,
     pub body: T,

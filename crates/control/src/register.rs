@@ -31,6 +31,8 @@ pub enum RegisterError {
     /// The missing disks may hold a later value.
     #[error("only {present} of this node's {members} disks are here, and it takes more than half to start")]
     Minority { present: usize, members: usize },
+    #[error("none of this node's disks can be used")]
+    NoDisks,
     #[error(transparent)]
     Failed(Error),
 }
@@ -59,10 +61,10 @@ impl Register {
         Self::take_over(disks, copies, latest, awaited).await
     }
 
-    /// Makes an empty register of `disks` alone.
-    pub async fn reset(disks: Vec<LocalDisk>) -> Result<Self, RegisterError> {
+    /// Makes a register of `disks` alone. It is never empty, which would pass for a node in no cluster.
+    pub async fn reset(disks: Vec<LocalDisk>, value: Vec<u8>) -> Result<Self, RegisterError> {
         let copies = copies(&disks)?;
-        Self::take_over(disks, copies, Copy::default(), &[]).await
+        Self::take_over(disks, copies, Copy { value: Some(value), ..Copy::default() }, &[]).await
     }
 
     async fn take_over(
@@ -71,6 +73,9 @@ impl Register {
         mut latest: Copy,
         awaited: &[DiskId],
     ) -> Result<Self, RegisterError> {
+        if disks.is_empty() {
+            return Err(RegisterError::NoDisks);
+        }
         let promised = 1 + copies.iter().flatten().map(|copy| copy.promised).max().unwrap_or(0);
         let promises = copies.into_iter().map(|copy| Copy { promised, ..copy.unwrap_or_default() }).collect();
         let before = latest.members.clone();
@@ -148,6 +153,11 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn there_is_no_register_without_a_disk() {
+        assert!(matches!(Register::open(Vec::new(), &[]).await, Err(RegisterError::NoDisks)));
+    }
+
+    #[tokio::test]
     async fn an_acknowledged_value_outlives_crashes_and_any_changing_minority_of_absent_disks() {
         for seed in 0..300 {
             let mut rng = fastrand::Rng::with_seed(seed);
@@ -163,7 +173,7 @@ mod tests {
                         .unwrap()
                 };
                 let disks = (0..).zip(&faulty).filter(|(id, _)| !absent.contains(id)).map(open).collect();
-                power.fail_after(rng.u64(..70));
+                power.fail_after(rng.u64(..140));
                 match Register::open(disks, &[0, 1, 2, 3, 4].map(DiskId)).await {
                     Ok(mut register) => {
                         let found = register.value().map(|value| value[0]);

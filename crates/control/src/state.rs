@@ -34,6 +34,8 @@ pub struct State {
     pub upkeep: Upkeep,
     /// Derived from the root key, so that any node can check an admin request while the metadata is down.
     pub admin_key: Option<[u8; 32]>,
+    /// Those of replaced root keys, so that a node which restarts with one does not bring it back.
+    pub revoked_admin_keys: Vec<[u8; 32]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,19 +22,21 @@ pub struct Plan {
 /// The code for a run on the `components` that can be reached. None if there are none.
 pub fn plan(components: &[Home], asked: u32, class: Class) -> Option<Plan> {
     let (nodes, disks) = (by_node(components), by_disk(components));
-    // Half the disks is one more than majorities outlive when their number is even. Two disks are a mirror.
+    // Half is one more than majorities outlive when the number is even: two disks or nodes are a mirror. So
+    // what is written while one of three is away outlives the loss of another, once the first is back.
     let disk_failures = match class {
         Class::Tree if asked > 0 => (asked as usize + 2).min(disks.len().checked_sub(1)?),
         Class::Data | Class::Tree => (asked as usize).min(disks.len() / 2),
     };
-    let node_failures = (asked as usize).min(nodes.len().checked_sub(1)? / 2);
+    let node_failures = (asked as usize).min(nodes.len() / 2);
     let code = |homes: Vec<Home>| {
         let parity =
             worst_loss(&by_node(&homes), node_failures).max(worst_loss(&by_disk(&homes), disk_failures));
         Plan { data: homes.len() - parity, homes }
     };
     // The fullest disks and nodes set the parity, so leaving out some of their components can cost no data.
-    let caps = (1..=disks[0]).flat_map(|on_disk| (1..=nodes[0]).map(move |on_node| (on_disk, on_node)));
+    let caps =
+        (1..=*disks.first()?).flat_map(|on_disk| (1..=nodes[0]).map(move |on_node| (on_disk, on_node)));
     let best = caps
         .filter(|&(_, on_node)| node_failures > 0 || on_node == nodes[0])
         .map(|(on_disk, on_node)| code(capped(components, on_disk, on_node)))
@@ -93,6 +95,7 @@ mod tests {
             (1, 6, 2, Class::Tree, (2, 4)),
             (1, 6, 0, Class::Data, (6, 0)),
             (1, 24, 2, Class::Data, (10, 2)),
+            (2, 3, 2, Class::Data, (3, 3)),
             (3, 4, 2, Class::Data, (8, 4)),
             (12, 1, 3, Class::Data, (9, 3)),
         ] {

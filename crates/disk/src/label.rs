@@ -44,10 +44,8 @@ impl Label {
         Ok(None)
     }
 
-    /// Access it twice, since a disk without its label is lost whole.
     pub fn write(&self, fs: &dyn FileSystem) -> io::Result<()> {
-        let (mut slots, _) = Slots::open(fs, NAME)?;
-        (0..2).try_for_each(|_| slots.write(fs, &self.encode()))
+        Slots::open(fs, NAME)?.0.write(fs, &self.encode())
     }
 
     /// Fails if the folder was emptied or swapped while in use.

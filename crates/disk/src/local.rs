@@ -2,7 +2,9 @@
 
 use std::io;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,6 +12,7 @@ use onefold_block::{Error, RecordNumber, Result, RunId};
 use onefold_env::Pool;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use crate::appender::{Appender, Book};
 use crate::fragments::{self, Fragments};
@@ -24,6 +27,7 @@ use crate::{Check, Disk, Fragment, FragmentHead, FragmentKey, Label, LogId, LogT
 const HEADROOM: u64 = 64 << 20;
 /// Calls that may wait on one disk at once. A disk that hangs must not take all the pool's threads.
 const JOBS: usize = 32;
+const HANG_SECONDS: u32 = 30;
 
 #[derive(Clone)]
 pub struct Options {
@@ -105,14 +109,19 @@ impl LocalDisk {
         self.0.control.lock().1.clone()
     }
 
+    /// Control waits for every disk in service, so one that hangs is taken out of it.
     pub async fn write_control(&self, value: Vec<u8>) -> Result<()> {
-        self.run(move |disk| {
+        let mut write = pin!(self.run(move |disk| {
             let (slots, latest) = &mut *disk.control.lock();
-            // A missing label says more than the error that it leads to.
-            let explain = |error| Label::check_present(&*disk.fs).err().unwrap_or(error);
-            slots.write(&*disk.fs, &value).map(|()| *latest = Some(value)).map_err(explain)
-        })
-        .await
+            slots.write(&*disk.fs, &value).map(|()| *latest = Some(value))
+        }));
+        // Counted a second at a time, so that a pause of this process is not held against the disk.
+        for _ in 0..HANG_SECONDS {
+            if let Ok(result) = timeout(Duration::from_secs(1), &mut write).await {
+                return result;
+            }
+        }
+        Err(self.0.service.fail(io::Error::other(format!("a write has taken over {HANG_SECONDS} seconds"))))
     }
 
     /// Ends the logs with an empty frame, so that later damage to the last record is not taken for a tear.

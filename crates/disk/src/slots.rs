@@ -1,4 +1,5 @@
-//! A small value that is replaced whole. Two files take turns, so a torn write spoils only the new copy.
+//! A small value that is replaced whole. It is written to two files in turn, so a torn write spoils only
+//! one, and rot in one cannot bring back an earlier value.
 
 use std::io;
 
@@ -20,6 +21,10 @@ impl Slots {
     }
 
     pub fn write(&mut self, fs: &dyn FileSystem, value: &[u8]) -> io::Result<()> {
+        (0..2).try_for_each(|_| self.write_older(fs, value))
+    }
+
+    fn write_older(&mut self, fs: &dyn FileSystem, value: &[u8]) -> io::Result<()> {
         let body = [&self.next.to_le_bytes(), value].concat();
         let file = fs.create(&format!("{}.{}", self.name, self.next % 2), Access::Buffered)?;
         file.write_at(&[&checksum(&body).to_le_bytes(), &body], 0)?;

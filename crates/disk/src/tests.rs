@@ -204,6 +204,19 @@ async fn trimmed_log_segments_are_removed_and_their_fences_stay() {
     assert_eq!(disk.read_record(next, RecordNumber(20)).await.unwrap(), "a record");
 }
 
+#[tokio::test]
+async fn rot_in_one_control_file_does_not_bring_back_an_earlier_value() {
+    for name in ["control.0", "control.1"] {
+        let (faulty, power) = (FaultyDisk::default(), Power::default());
+        let disk = start(&faulty, &power);
+        for value in [1, 2] {
+            disk.write_control(vec![value]).await.unwrap();
+        }
+        faulty.flip_bit(name, 12);
+        assert_eq!(start(&faulty, &power).control(), Some(vec![2]));
+    }
+}
+
 fn files_under(folder: &Path) -> Vec<std::path::PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()

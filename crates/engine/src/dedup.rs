@@ -21,6 +21,9 @@ use crate::Engine;
 use crate::fleet::View;
 use crate::layout::{PATIENCE, SILENCE};
 
+/// A shard, unless it is down.
+type Reached = Result<Arc<dyn Shard>>;
+
 pub struct LocalShard {
     name: u64,
     index: Arc<dyn Index>,
@@ -96,10 +99,7 @@ impl Shard for LocalShard {
 impl View {
     /// Sorts items by shard. Each fingerprint picks the node that it scores highest with, so a new node
     /// takes over only its own share.
-    fn by_shard<T>(
-        &self,
-        items: impl IntoIterator<Item = (Fingerprint, T)>,
-    ) -> Vec<(Result<Arc<dyn Shard>>, Vec<T>)> {
+    fn by_shard<T>(&self, items: impl IntoIterator<Item = (Fingerprint, T)>) -> Vec<(Reached, Vec<T>)> {
         let mut shards: BTreeMap<NodeId, Vec<T>> = BTreeMap::new();
         for (fingerprint, item) in items {
             let seed = u64::from_le_bytes(fingerprint.0.as_chunks().0[2]);
@@ -123,16 +123,14 @@ impl View {
 
     pub async fn index(&self, addresses: Vec<Address>) -> Result<()> {
         let shards = self.by_shard(addresses.into_iter().map(|address| (address.fingerprint, address)));
-        let insert =
-            |(shard, addresses): (Result<Arc<dyn Shard>>, _)| async { shard?.insert(addresses).await };
+        let insert = |(shard, addresses): (Reached, _)| async { shard?.insert(addresses).await };
         join_all(shards.into_iter().map(insert)).await.into_iter().collect()
     }
 
     pub async fn unindex(&self, addresses: Vec<Address>) -> Result<()> {
         let shards =
             self.by_shard(addresses.into_iter().map(|address| (address.fingerprint, address.fingerprint)));
-        let remove =
-            |(shard, fingerprints): (Result<Arc<dyn Shard>>, _)| async { shard?.remove(fingerprints).await };
+        let remove = |(shard, fingerprints): (Reached, _)| async { shard?.remove(fingerprints).await };
         join_all(shards.into_iter().map(remove)).await.into_iter().collect()
     }
 }
@@ -152,7 +150,7 @@ impl Engine {
 
     pub(crate) async fn find_duplicates(&self, fingerprints: &[Fingerprint]) -> Vec<Option<Address>> {
         let view = self.view();
-        let look_up = |(shard, places): (Result<Arc<dyn Shard>>, Vec<usize>)| async move {
+        let look_up = |(shard, places): (Reached, Vec<usize>)| async move {
             let asked = places.iter().map(|&at| fingerprints[at]).collect();
             let hints = timeout(SILENCE, shard.ok()?.look_up(asked)).await.ok()?.ok()?;
             Some(places.into_iter().zip(hints))

@@ -21,9 +21,12 @@ pub(crate) struct Writer {
     state: Mutex<State>,
 }
 
+/// Runs not known to be written, oldest first.
+type Unfinished = VecDeque<(RunId, Outcome)>;
+
 struct State {
     /// Data, then tree.
-    lanes: [(Arc<Lane>, VecDeque<(RunId, Outcome)>); 2],
+    lanes: [(Arc<Lane>, Unfinished); 2],
     /// The newer map becomes the older when it is full.
     recent: [HashMap<Fingerprint, Address>; 2],
 }

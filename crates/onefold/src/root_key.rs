@@ -37,7 +37,7 @@ async fn offer(node: &Node, key: &KeyPair) -> Result<bool> {
 }
 
 /// On a node that serves S3, the given key replaces the stored one. Returns the root key, if it is known.
-async fn install_once(node: &Node, given: Option<&KeyPair>, spare: &KeyPair) -> Result<Option<KeyPair>> {
+async fn install_once(node: &Node, mut given: Option<&KeyPair>, spare: &KeyPair) -> Result<Option<KeyPair>> {
     let Some(objects) = &node.objects else {
         if let Some(key) = given
             && !offer(node, key).await?
@@ -47,6 +47,10 @@ async fn install_once(node: &Node, given: Option<&KeyPair>, spare: &KeyPair) -> 
         return Ok(None);
     };
     let stored = objects.root_key().await?;
+    let revoked = &node.control.state().revoked_admin_keys;
+    if given.take_if(|key| stored.is_some() && revoked.contains(&admin_key(key))).is_some() {
+        tracing::warn!("ignoring ONEFOLD_ACCESS_KEY and ONEFOLD_SECRET_KEY: that root key was replaced");
+    }
     let key = match given.or(stored.as_ref()) {
         Some(key) => key,
         // Of several nodes that start together, only one may make up the key.

@@ -39,7 +39,7 @@ pub(crate) struct Saved {
 
 impl Record for Saved {
     const NAME: &'static str = "the control state";
-    const VERSION: u8 = 2;
+    const VERSION: u8 = 1;
 }
 
 impl Saved {
@@ -54,15 +54,21 @@ pub(crate) struct Store(Arc<Parts>);
 struct Parts {
     saved: Mutex<Saved>,
     register: tokio::sync::Mutex<Register>,
+    states: watch::Receiver<Arc<State>>,
     /// Why the last write failed, if it did.
     stall: watch::Sender<Option<Error>>,
     stop: CancellationToken,
 }
 
 impl Store {
-    pub fn new(register: Register, saved: Saved, stop: CancellationToken) -> Self {
+    pub fn new(
+        register: Register,
+        saved: Saved,
+        states: watch::Receiver<Arc<State>>,
+        stop: CancellationToken,
+    ) -> Self {
         let stall = watch::Sender::new(None);
-        Self(Arc::new(Parts { saved: saved.into(), register: register.into(), stall, stop }))
+        Self(Arc::new(Parts { saved: saved.into(), register: register.into(), states, stall, stop }))
     }
 
     pub fn saved(&self) -> MutexGuard<'_, Saved> {
@@ -86,6 +92,8 @@ impl Store {
 
     pub async fn write_once(&self) -> Result<()> {
         let mut register = self.0.register.lock().await;
+        // A log entry that names new voters must not be saved without their addresses.
+        self.saved().seen = self.0.states.borrow().clone();
         let record = self.saved().encode();
         let result = register.write(record).await;
         if let (None, Err(error)) = (self.0.stall.send_replace(result.clone().err()), &result) {

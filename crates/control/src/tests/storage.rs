@@ -27,7 +27,12 @@ impl StoreBuilder<Types, Store, Machine> for Builder {
         let label = Label { cluster: ClusterId(1), node: NodeId(1), disk: DiskId(1), salt: 1 };
         let disk = open_disk(&FaultyDisk::default(), &Power::default(), label);
         let register = Register::open(vec![disk], &[]).await.unwrap();
-        let store = Store::new(register, Saved::default(), CancellationToken::new());
+        let store = Store::new(
+            register,
+            Saved::default(),
+            tokio::sync::watch::channel(Default::default()).1,
+            CancellationToken::new(),
+        );
         Ok((
             (),
             store.clone(),

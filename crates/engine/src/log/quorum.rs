@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use onefold_block::{DiskId, Error, RecordNumber, Result};
-use onefold_derrick::Home;
+use onefold_derrick::{Home, tolerance};
 use onefold_disk::{Disk, LogId, Payload};
 
 use crate::fleet::View;
@@ -18,31 +18,38 @@ pub(super) struct Quorum {
 }
 
 impl Quorum {
-    /// Up to 2N+1 disks in service, on as many nodes as there are. Logs start at different disks.
+    /// Up to 2N+1 disks, taken from each node in turn, and those in service first. A node that is down
+    /// keeps its turn: without it another would hold a majority, and losing that one would lose the log.
+    /// Logs start at different disks.
     pub fn choose(view: &View, log: LogId) -> Self {
-        let mut up = view.up();
-        let start = (log.owner.0.wrapping_add(log.generation) % up.len().max(1) as u64) as usize;
-        up.rotate_left(start);
+        let mut homes = view.state.homes();
+        let start = (log.owner.0.wrapping_add(log.generation) % homes.len().max(1) as u64) as usize;
+        homes.rotate_left(start);
+        homes.sort_by_cached_key(|home| !view.is_up(home));
         let mut taken = BTreeMap::new();
         let mut turn = |home: &Home| *taken.entry(home.node).and_modify(|count| *count += 1).or_insert(0);
-        let mut ranked: Vec<(usize, Home)> = up.into_iter().map(|home| (turn(&home), home)).collect();
+        let mut ranked: Vec<(usize, Home)> = homes.into_iter().map(|home| (turn(&home), home)).collect();
         ranked.sort_by_key(|(turn, _)| *turn);
-        let disks =
-            ranked.iter().take(2 * view.state.survive as usize + 1).map(|(_, home)| home.disk).collect();
-        Self { log, disks }
+
+        let most = ranked.len().min(2 * view.state.survive as usize + 1);
+        let first = |count| Self { log, disks: ranked[..count].iter().map(|(_, home)| home.disk).collect() };
+        (1..=most).map(first).max_by_key(|quorum| quorum.safety(view)).unwrap_or(first(0))
     }
 
     pub fn majority(&self) -> usize {
         self.disks.len() / 2 + 1
     }
 
+    /// Whether it works now, what it survives once every disk is back, and what it survives now.
+    fn safety(&self, view: &View) -> (bool, [Option<(u32, u32)>; 2]) {
+        let homes: Vec<Home> = self.disks.iter().filter_map(|&disk| view.state.home(disk)).collect();
+        let (whole, now) = (tolerance(&homes, self.majority()), view.majority_survives(&self.disks));
+        (now.is_some(), [whole, now].map(|survives| survives.map(|left| (left.nodes, left.disks))))
+    }
+
     pub fn could_be_safer(&self, view: &View) -> bool {
-        let best = Self::choose(view, self.log);
-        match (view.majority_survives(&self.disks), view.majority_survives(&best.disks)) {
-            (Some(now), Some(then)) if now == then => best.disks.len() > self.disks.len(),
-            (Some(now), Some(then)) => then.covers(now),
-            _ => false,
-        }
+        let rank = |quorum: &Self| (quorum.safety(view), quorum.disks.len());
+        view.majority_survives(&self.disks).is_some() && rank(&Self::choose(view, self.log)) > rank(self)
     }
 
     pub async fn append(&self, view: &View, first: RecordNumber, records: Vec<Payload>) -> Result<()> {

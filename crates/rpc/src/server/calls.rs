@@ -76,14 +76,16 @@ async fn dispatch(
     let (mut head, mut body) = request.into_parts();
     let (encoded, bulk) = framing::receive(&mut body, Placing::Aligned).await?;
     served.admit(&head, from)?;
-    let room = served.request_bytes.try_acquire_many(bulk.len() as u32);
+    // Only disks' calls count, so that a disk which hangs cannot shut out Raft.
+    let is_for_disk = head.uri.path().starts_with("/onefold.Disks/");
+    let room = served.request_bytes.try_acquire_many(if is_for_disk { bulk.len() as u32 } else { 0 });
     let _room = room.map_err(|_| not_delivered("it holds too many unanswered requests"))?;
     served.calls.fetch_add(u64::from(head.uri.path() != HELLO), Relaxed);
 
     head.extensions.insert(bulk);
     let request = Request::from_parts(head, framing::whole(encoded, None));
     let (path, served) = (request.uri().path(), served.clone());
-    let Ok(reply) = if path.starts_with("/onefold.Disks/") {
+    let Ok(reply) = if is_for_disk {
         DisksServer::from_arc(served).max_decoding_message_size(LONGEST_MESSAGE).call(request).await
     } else if path.starts_with("/onefold.Dedup/") {
         DedupServer::from_arc(served).call(request).await

@@ -1,6 +1,6 @@
 //! A whole cluster on one thread, on a simulated network and on disks that lose power.
 //!
-//! `SEEDS=0..5000` picks the seeds. One seed gives the same history every time.
+//! `SEEDS=0..5000` picks the seeds, and `LOG=1` shows the nodes' logs. One seed gives the same history every time.
 
 mod history;
 mod network;
@@ -13,6 +13,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rayon::prelude::*;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use self::world::{Flaw, Shape, World};
 
@@ -49,6 +52,15 @@ fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
 
 /// The history's digest, if it is linearizable and all of it can be read back.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
+    if std::env::var_os("LOG").is_some() {
+        let own =
+            Targets::new().with_target("onefold", Level::DEBUG).with_target("turmoil::sim", Level::INFO);
+        tracing_subscriber::registry()
+            .with(tracing_subscriber::fmt::layer().without_time())
+            .with(own)
+            .try_init()
+            .ok();
+    }
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(seed, SHAPES[seed as usize % SHAPES.len()], flaw);
     world.settle()?;
@@ -82,7 +94,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
 
 #[test]
 fn histories_are_linearizable_and_nothing_acknowledged_is_lost() {
-    let fails = |seed| Some(format!("SEEDS={seed}..{}: {:.2000}", seed + 1, simulate(seed, None).err()?));
+    let fails = |seed| Some(format!("SEEDS={seed}..{}: {:.6000}", seed + 1, simulate(seed, None).err()?));
     let failures: Vec<String> = super::seeds(24).into_par_iter().filter_map(fails).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -1,5 +1,6 @@
 //! turmoil's TCP, counting the bytes that each host sends and receives.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::Ipv4Addr;
 use std::pin::Pin;
@@ -9,6 +10,7 @@ use std::task::{Context, Poll};
 
 use async_trait::async_trait;
 use onefold_rpc::{Listener, Network, Stream};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use turmoil::net::{TcpListener, TcpStream};
 
@@ -17,6 +19,31 @@ pub const PORT: u16 = 9002;
 #[derive(Clone, Default)]
 pub struct Simulated {
     pub bytes: Arc<AtomicU64>,
+    sockets: Arc<Mutex<Sockets>>,
+}
+
+#[derive(Default)]
+struct Sockets {
+    open: BTreeMap<u64, TcpStream>,
+    opened: u64,
+    dying: bool,
+}
+
+impl Simulated {
+    /// A dying runtime drops its tasks in an order that no seed decides, so the first socket to go takes
+    /// all the others with it, in the order of their opening.
+    pub fn while_dying(&self, die: impl FnOnce()) {
+        self.sockets.lock().dying = true;
+        die();
+        self.sockets.lock().dying = false;
+    }
+
+    fn adopt(&self, stream: TcpStream) -> Box<dyn Stream> {
+        let sockets = &mut *self.sockets.lock();
+        sockets.opened += 1;
+        sockets.open.insert(sockets.opened, stream);
+        Box::new(Socket { id: sockets.opened, network: self.clone() })
+    }
 }
 
 #[async_trait]
@@ -27,7 +54,7 @@ impl Network for Simulated {
     }
 
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
-        Ok(Box::new(Counted(TcpStream::connect(address).await?, self.bytes.clone())))
+        Ok(self.adopt(TcpStream::connect(address).await?))
     }
 }
 
@@ -45,35 +72,51 @@ impl Listener for Port {
 
     async fn accept(&mut self) -> io::Result<(Box<dyn Stream>, String)> {
         let (stream, from) = self.listener.accept().await?;
-        Ok((Box::new(Counted(stream, self.network.bytes.clone())), from.to_string()))
+        Ok((self.network.adopt(stream), from.to_string()))
     }
 }
 
-struct Counted(TcpStream, Arc<AtomicU64>);
+struct Socket {
+    id: u64,
+    network: Simulated,
+}
 
-impl AsyncRead for Counted {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+impl Socket {
+    fn with<T>(&self, act: impl FnOnce(Pin<&mut TcpStream>) -> T) -> T {
+        act(Pin::new(self.network.sockets.lock().open.get_mut(&self.id).unwrap()))
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let mut sockets = self.network.sockets.lock();
+        if sockets.dying { sockets.open.clear() } else { drop(sockets.open.remove(&self.id)) }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let poll = Pin::new(&mut self.0).poll_read(cx, buffer);
-        self.1.fetch_add((buffer.filled().len() - before) as u64, Relaxed);
+        let poll = self.with(|stream| stream.poll_read(cx, buffer));
+        self.network.bytes.fetch_add((buffer.filled().len() - before) as u64, Relaxed);
         poll
     }
 }
 
-impl AsyncWrite for Counted {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let poll = Pin::new(&mut self.0).poll_write(cx, bytes);
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let poll = self.with(|stream| stream.poll_write(cx, bytes));
         if let Poll::Ready(Ok(written)) = poll {
-            self.1.fetch_add(written as u64, Relaxed);
+            self.network.bytes.fetch_add(written as u64, Relaxed);
         }
         poll
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        self.with(|stream| stream.poll_flush(cx))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        self.with(|stream| stream.poll_shutdown(cx))
     }
 }

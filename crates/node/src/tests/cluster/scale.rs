@@ -3,16 +3,20 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep_until};
+
 use super::world::{Shape, World, client_of};
 use crate::Node;
 use crate::tests::machine::noise;
 
-const REQUESTS: usize = 20;
-const WINDOW: Duration = Duration::from_secs(20);
+/// The difference between few and many leaves out heartbeats and merges, which both windows have.
+const FEW: u32 = 20;
+const MANY: u32 = 60;
+const WINDOW: Duration = Duration::from_secs(30);
 
 /// Bytes and calls, sent and received, of each host over a window in which objects of `size` are written
 /// and read back.
-fn traffic(world: &mut World, size: Option<usize>) -> Vec<[u64; 2]> {
+fn traffic(world: &mut World, size: usize, requests: u32) -> Vec<[u64; 2]> {
     let totals = |world: &World| -> Vec<[u64; 2]> {
         let calls = |node: &Node| node.rpc.as_ref().map_or(0, |rpc| rpc.server.calls() + rpc.client.calls());
         world
@@ -23,13 +27,13 @@ fn traffic(world: &mut World, size: Option<usize>) -> Vec<[u64; 2]> {
     };
     let before = totals(world);
     let work = async move |node: &Node| {
-        let (client, window) = (client_of(node).await, tokio::time::sleep(WINDOW));
-        for (key, size) in size.into_iter().cycle().take(REQUESTS).enumerate() {
-            client.set(key, Some(noise((size + key) as u64, size))).await.unwrap();
-            assert_eq!(client.get(key).await.unwrap().unwrap().len(), size);
+        let (client, start) = (client_of(node).await, Instant::now());
+        for request in 1..=requests {
+            let body = noise(u64::from(requests * 1000 + request) + size as u64, size);
+            client.set(request as usize, Some(body)).await.unwrap();
+            assert_eq!(client.get(request as usize).await.unwrap().unwrap().len(), size);
+            sleep_until(start + WINDOW * request / requests).await;
         }
-        assert!(!window.is_elapsed());
-        window.await;
     };
     world.on(world.access()[0], "work", work).unwrap();
     let since = |(after, before): ([u64; 2], [u64; 2])| [after[0] - before[0], after[1] - before[1]];
@@ -40,15 +44,14 @@ fn traffic(world: &mut World, size: Option<usize>) -> Vec<[u64; 2]> {
 fn costs(storage: usize) -> Vec<f64> {
     let mut world = World::new(0, Shape { storage, disks_each: 1, access: 1 }, None);
     world.settle().unwrap();
-    world.run_for(WINDOW / 2).unwrap();
-    let idle = traffic(&mut world, None);
+    traffic(&mut world, 1, FEW);
     let mut costs = Vec::new();
     for size in [4 << 10, 1 << 20] {
-        let busy = traffic(&mut world, Some(size));
+        let [idle, busy] = [FEW, MANY].map(|requests| traffic(&mut world, size, requests));
         for measure in 0..2 {
             let cost = |host: usize| busy[host][measure].saturating_sub(idle[host][measure]);
             let busiest = (0..storage).map(cost).max().unwrap();
-            costs.extend([cost(storage), busiest].map(|cost| cost as f64 / REQUESTS as f64));
+            costs.extend([cost(storage), busiest].map(|cost| cost as f64 / f64::from(MANY - FEW)));
         }
     }
     println!("{storage} nodes: {costs:.1?}");

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future::LocalBoxFuture;
-use onefold_control::Control;
+use onefold_control::{Control, State};
 use onefold_derrick::Survives;
 use onefold_engine::Health;
 use onefold_objects::Balance;
@@ -169,7 +169,7 @@ impl World {
     pub fn kill(&mut self, host: usize) {
         let host = &self.hosts[host];
         host.machine.borrow_mut().kill();
-        self.sim.crash(&*host.name);
+        host.network.while_dying(|| self.sim.crash(&*host.name));
         host.process.take();
     }
 
@@ -249,7 +249,10 @@ impl World {
                 return Ok(result);
             }
         }
-        Err(format!("host {host} did not get to {what}"))
+        let state = self.hosts[host]
+            .node()
+            .map(|node| State { groups: Vec::new(), ..State::clone(&node.control.state()) });
+        Err(format!("host {host} did not get to {what}: {state:x?}"))
     }
 
     /// Waits until every access node finds the cluster whole and healthy. Returns what it survives.
