@@ -12,6 +12,7 @@ mod conditions;
 mod copies;
 mod dedup;
 mod deletes;
+mod formats;
 mod hostile_text;
 mod limits;
 mod listings;

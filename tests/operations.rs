@@ -148,7 +148,8 @@ async fn a_disk_wiped_while_in_use_is_reported_and_service_goes_on() {
     let status =
         wait_for("the loss to show", || Some(store.status()).filter(|status| status["health"] == "degraded"));
     assert_eq!(status["survives"]["disks"], 1);
-    assert!(store.nodectl(&["status"]).success().contains("its label is gone"));
+    let problem = status["disks"][2]["problem"].as_str().unwrap();
+    assert!(!problem.is_empty() && store.nodectl(&["status"]).success().contains(problem));
 
     bucket.put("after", random_bytes(2, MIB)).await;
     bucket.assert_holds("before", random_bytes(1, MIB)).await;

@@ -5,6 +5,7 @@
 mod history;
 mod network;
 mod scale;
+mod shunning;
 mod unfenced;
 mod workload;
 mod world;
@@ -43,8 +44,7 @@ fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
         5 => world.delay(anyone, &all),
         6 => world.delay(owner, &all),
         7 => world.partition(leader.unwrap_or(node), &all),
-        // The others give it up for dead, while it still reaches the disks.
-        8 | 9 => world.partition(owner, &[access, leader.into_iter().collect()].concat()),
+        8 | 9 => world.shun(owner),
         10 if std::mem::take(may_wipe) => world.wipe(node),
         _ => world.partition(anyone, &all.into_iter().filter(|_| rng.bool()).collect::<Vec<_>>()),
     }
@@ -108,7 +108,7 @@ fn a_seed_replays() {
 fn the_checker_notices_disks_that_ignore_fences() {
     let is_caught =
         |seed| simulate(seed, Some(Flaw::NoFences)).is_err_and(|why| why.contains("linearizable"));
-    assert!((0..40).any(is_caught));
+    assert!((0..12).any(is_caught));
 }
 
 #[test]

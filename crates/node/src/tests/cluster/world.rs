@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future::LocalBoxFuture;
+use onefold_block::Topic;
 use onefold_control::{Control, State};
 use onefold_derrick::Survives;
 use onefold_engine::Health;
@@ -18,6 +19,7 @@ use turmoil::Sim;
 
 use super::history::History;
 use super::network::{PORT, Simulated};
+use super::shunning::{Shunned, Shunning};
 use super::unfenced::Unfenced;
 use super::workload::{KEYS, Workload};
 use crate::tests::machine::{Bay, Client, Machine};
@@ -63,6 +65,7 @@ struct Shared {
     flaw: Option<Flaw>,
     history: Rc<RefCell<History>>,
     clients_run: Rc<Cell<bool>>,
+    shunned: Shunned,
 }
 
 pub struct World {
@@ -71,9 +74,12 @@ pub struct World {
     shared: Shared,
 }
 
+fn address(host: usize) -> String {
+    format!("host{host}:{PORT}")
+}
+
 /// Every host starts with the same command line each time, and the first three may each found the cluster.
 async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Result {
-    let address = |number| format!("host{number}:{PORT}");
     let transport = Transport::insecure(Arc::new(host.network.clone()));
     let rpc = Some(Rpc::listen(transport, &address(number), None).await?);
     let (config, env) = host.machine.borrow_mut().config();
@@ -84,7 +90,12 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     let config = Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, ..config };
     let node = Rc::new(Node::start(config, env.clone()).await?);
 
-    if let (Some(Flaw::NoFences), Some(rpc)) = (shared.flaw, &node.rpc) {
+    let rpc = node.rpc.as_ref().unwrap();
+    for (topic, handler) in node.control.handlers().into_iter().filter(|(topic, _)| *topic == Topic::Control)
+    {
+        rpc.server.handle(topic, Arc::new(Shunning(handler, shared.shunned.clone())));
+    }
+    if shared.flaw == Some(Flaw::NoFences) {
         let disks = node.storage.disks.iter();
         disks.for_each(|(&id, (disk, _))| rpc.server.serve_disk(id, Arc::new(Unfenced(disk.clone()))));
     }
@@ -126,7 +137,13 @@ impl World {
             .tcp_capacity(4096)
             .simulation_duration(Duration::MAX)
             .build();
-        let shared = Shared { shape, flaw, history: Rc::default(), clients_run: Rc::default() };
+        let shared = Shared {
+            shape,
+            flaw,
+            history: Rc::default(),
+            clients_run: Rc::default(),
+            shunned: Shunned::default(),
+        };
         let mut hosts = Vec::new();
         for number in 0..shape.storage + shape.access {
             let machine =
@@ -198,8 +215,13 @@ impl World {
         self.links(host, others, |sim, a, b| sim.partition(a, b));
     }
 
+    pub fn shun(&self, host: usize) {
+        self.shared.shunned.lock().push(address(host));
+    }
+
     /// Restores every link and starts every host that is down.
     pub fn mend(&mut self) {
+        self.shared.shunned.lock().clear();
         let all: Vec<usize> = (0..self.hosts.len()).collect();
         for &host in &all {
             self.links(host, &all[host..], |sim, a, b| {
