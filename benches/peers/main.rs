@@ -85,11 +85,19 @@ async fn main() -> Result<()> {
     for round in 1..=options.rounds {
         for group in &groups {
             for &kind in &kinds {
-                let server = Server::start(kind, options.layout(), &dir).await?;
-                eprintln!("round {round}: {kind:?}, pid {:?}", server.pids());
-                let samples =
-                    Trial::run(&server, group, &options).await.with_context(|| format!("{kind:?}"))?;
-                report.add(kind, round, samples, server.usage().peak_memory);
+                // A cluster of MinIO now and then fails a write soon after it starts. Onefold gets one try.
+                for tries_left in (0..if kind == Kind::Minio { 4 } else { 1 }).rev() {
+                    let server = Server::start(kind, options.layout(), &dir).await?;
+                    eprintln!("round {round}: {kind:?}, pid {:?}", server.pids());
+                    match Trial::run(&server, group, &options).await {
+                        Ok(samples) => {
+                            report.add(kind, round, samples, server.usage().peak_memory);
+                            break;
+                        }
+                        Err(error) if tries_left > 0 => eprintln!("  starting afresh: {error:#}"),
+                        Err(error) => return Err(error.context(format!("{kind:?}"))),
+                    }
+                }
             }
         }
     }
