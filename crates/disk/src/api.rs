@@ -57,6 +57,15 @@ pub struct Fragment {
     pub payload: Payload,
 }
 
+/// Whom a write serves, which decides how much of a disk it may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// New data. It stops short of the space that upkeep needs.
+    Client,
+    /// Merges, collection, repair and compaction, which a full disk needs in order to become less full.
+    Upkeep,
+}
+
 /// Who checks the bytes of a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
@@ -88,6 +97,7 @@ pub struct Usage {
     pub stored_bytes: u64,
     /// Fragments and logs as written.
     pub raw_bytes: u64,
+    /// What clients may still write.
     pub free_bytes: u64,
 }
 
@@ -99,7 +109,7 @@ pub trait Disk: Send + Sync {
 
     async fn usage(&self) -> Result<Usage>;
 
-    async fn write(&self, fragments: Vec<Fragment>) -> Result<()>;
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()>;
 
     /// The fragments it holds from `from` on, of runs up to and including `last`: at most `limit`, in order.
     async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>>;

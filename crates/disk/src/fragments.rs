@@ -1,38 +1,43 @@
 //! Which fragments a disk holds, and where.
 //!
 //! The open segment's entries are in memory. A closed segment enters the index as one batch, together with
-//! its mark, so a segment is either indexed whole or scanned again at the next start.
+//! the marks that it changed, so a segment is either indexed whole or scanned again at the next start.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
+use onefold_block::RunId;
 use onefold_block::record::Record;
-use onefold_block::{ALIGN, RunId};
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use crate::appender::Book;
-use crate::frame::{Extent, Found};
-use crate::fs::Access;
+use crate::frame::{Extent, Found, Place};
 use crate::index::{Edit, Index};
+use crate::marks::Marks;
+use crate::orders::{self, Entry, Order};
 use crate::segments::Segments;
-use crate::{FragmentHead, FragmentKey};
+use crate::{FragmentHead, FragmentKey, Payload};
 
 pub(crate) const SUFFIX: &str = ".runs";
 const CACHED_LOCATIONS: usize = 8192;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Entry {
-    Put(FragmentHead),
-    Discard(FragmentKey),
-}
+const SCAN_PAGE: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Location {
     pub head: FragmentHead,
     pub extent: Extent,
+    /// The other segments that hold a copy which this one replaced. A discard must name them too.
+    pub replaced: Vec<u64>,
+}
+
+impl Location {
+    /// Every segment that may hold a copy.
+    pub fn segments(&self) -> impl Iterator<Item = u64> {
+        self.replaced.iter().copied().chain([self.extent.place.segment])
+    }
 }
 
 impl Record for Location {
@@ -40,46 +45,14 @@ impl Record for Location {
     const VERSION: u8 = 1;
 }
 
-/// What a segment added to the disk. As a segment's mark, it says that the segment is indexed.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
-    pub stored: i64,
-    pub raw: i64,
-}
-
-impl Record for Totals {
-    const NAME: &'static str = "a segment's mark";
-    const VERSION: u8 = 1;
-}
-
-impl Totals {
-    fn add(&mut self, other: Self) {
-        self.stored += other.stored;
-        self.raw += other.raw;
-    }
-
-    fn of(location: Option<&Arc<Location>>, sign: i64) -> Self {
-        location.map_or_else(Self::default, |location| Self {
-            stored: sign * location.head.share() as i64,
-            raw: sign * i64::from(location.extent.len),
-        })
-    }
-}
-
 pub(crate) struct Fragments {
     segments: Segments,
-    index: Arc<dyn Index>,
-    /// Held for reading across a look at the index, so that an entry is never missed between the two.
-    unindexed: RwLock<Unindexed>,
+    pub index: Arc<dyn Index>,
+    /// None stands for a discarded fragment. The lock is held for reading across a look at the index, so
+    /// that an entry is never missed between the two.
+    unindexed: RwLock<BTreeMap<FragmentKey, Option<Arc<Location>>>>,
     cache: Cache<FragmentKey, Arc<Location>>,
-    pub totals: Mutex<Totals>,
-}
-
-#[derive(Default)]
-struct Unindexed {
-    /// None stands for a discarded fragment.
-    locations: BTreeMap<FragmentKey, Option<Arc<Location>>>,
-    marks: BTreeMap<u64, Totals>,
+    pub marks: Mutex<Marks>,
 }
 
 fn fragment_key(key: &FragmentKey) -> Vec<u8> {
@@ -88,31 +61,42 @@ fn fragment_key(key: &FragmentKey) -> Vec<u8> {
         .concat()
 }
 
-fn mark_key(segment: u64) -> Vec<u8> {
-    [&b"m"[..], &segment.to_be_bytes()].concat()
-}
-
 impl Fragments {
     /// Also gives the first segment number that was never used.
     pub fn recover(segments: Segments, index: Arc<dyn Index>) -> io::Result<(Self, u64)> {
-        let (mut totals, mut marked) = (Totals::default(), Vec::new());
-        for (key, mark) in index.scan(&mark_key(0), &mark_key(u64::MAX), usize::MAX)? {
-            totals.add(Totals::decode(&mark).map_err(io::Error::other)?);
-            marked.extend(key.last_chunk().map(|number| u64::from_be_bytes(*number)));
-        }
-        let numbers = segments.numbers();
+        let (marks, numbers) = (Marks::load(&*index)?, segments.numbers());
+        let marked = marks.segments();
         let unused = numbers.last().max(marked.last()).map_or(0, |last| last + 1);
         let (unindexed, cache) = (RwLock::default(), Cache::new(CACHED_LOCATIONS));
-        let fragments = Self { segments, index, unindexed, cache, totals: Mutex::new(totals) };
+        let fragments = Self { segments, index, unindexed, cache, marks: Mutex::new(marks) };
         for segment in numbers.into_iter().filter(|segment| marked.binary_search(segment).is_err()) {
-            let entries = fragments.segments.scan(segment)?.into_iter().filter_map(|found| match found {
-                Found::Entry(entry, extent) => Some((entry, extent)),
-                Found::Damage => None,
-            });
-            fragments.synced(segment, entries.collect());
-            fragments.closed(segment);
+            fragments.synced(segment, fragments.entries(segment)?)?;
+            fragments.closed();
         }
+        fragments.forget_removed(marked)?;
         Ok((fragments, unused))
+    }
+
+    /// A stale index may point into segments that were removed since, along with the discards naming them.
+    fn forget_removed(&self, mut marked: Vec<u64>) -> io::Result<()> {
+        marked.retain(|&segment| !self.segments.contains(segment));
+        if marked.iter().any(|&segment| self.marks.lock().get(segment).live.fragments > 0) {
+            for location in self.find(|segment| marked.binary_search(&segment).is_ok())? {
+                self.replace(location.head.key, Some(&location), None);
+            }
+        }
+        marked.into_iter().for_each(|segment| self.marks.lock().forget(segment));
+        self.closed();
+        Ok(())
+    }
+
+    /// What the frames of a segment say, as far as they can be read.
+    pub fn entries(&self, segment: u64) -> io::Result<Vec<(Entry, Extent)>> {
+        let entry = |found| match found {
+            Found::Entry(entry, extent) => Some((entry, extent)),
+            Found::Damage => None,
+        };
+        Ok(self.segments.scan(segment)?.into_iter().filter_map(entry).collect())
     }
 
     pub fn cached(&self, key: &FragmentKey) -> Option<Arc<Location>> {
@@ -120,17 +104,38 @@ impl Fragments {
     }
 
     pub fn locate(&self, key: &FragmentKey) -> io::Result<Option<Arc<Location>>> {
+        if let Some(location) = self.cache.get(key) {
+            return Ok(Some(location));
+        }
         let unindexed = self.unindexed.read();
-        let location = match unindexed.locations.get(key) {
+        let location = match unindexed.get(key) {
             Some(location) => location.clone(),
             None => self.index.get(&fragment_key(key))?.map(|bytes| decode(&bytes)).transpose()?,
         };
         Ok(location.inspect(|location| self.cache.insert(*key, location.clone())))
     }
 
+    /// The fragments in the chosen segments. It reads the whole index.
+    pub fn find(&self, is_chosen: impl Fn(u64) -> bool) -> io::Result<Vec<Arc<Location>>> {
+        let unindexed = self.unindexed.read();
+        let is_wanted = |location: &Arc<Location>| is_chosen(location.extent.place.segment);
+        let mut found: Vec<_> = unindexed.values().flatten().filter(|at| is_wanted(at)).cloned().collect();
+        let mut next = b"f".to_vec();
+        loop {
+            let page = self.index.scan(&next, b"g", SCAN_PAGE)?;
+            let Some((last, _)) = page.last() else { return Ok(found) };
+            next = [last, &[0][..]].concat();
+            for (_, bytes) in &page {
+                found.extend(
+                    Some(decode(bytes)?).filter(|at| is_wanted(at) && !unindexed.contains_key(&at.head.key)),
+                );
+            }
+        }
+    }
+
     pub fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> io::Result<Vec<FragmentHead>> {
         let unindexed = self.unindexed.read();
-        let mut recent = unindexed.locations.range(from..).take_while(|(key, _)| key.run <= last).peekable();
+        let mut recent = unindexed.range(from..).take_while(|(key, _)| key.run <= last).peekable();
         let (mut next, end) = (fragment_key(&from), [&b"f"[..], &last.to_key(), &[u8::MAX; 17]].concat());
         let mut heads = Vec::new();
         loop {
@@ -147,9 +152,9 @@ impl Fragments {
             {
                 found.insert(*key, location.clone());
             }
-            let held =
-                found.into_values().flatten().filter(|at| self.segments.contains(at.extent.place.segment));
-            heads.extend(held.map(|location| location.head).take(limit - heads.len()));
+            heads.extend(
+                found.into_values().flatten().map(|location| location.head).take(limit - heads.len()),
+            );
             match bound {
                 Some(bound) if heads.len() < limit => next = [fragment_key(&bound), vec![0]].concat(),
                 _ => return Ok(heads),
@@ -157,15 +162,14 @@ impl Fragments {
         }
     }
 
-    /// Gives back the space of a fragment whose discarding is synced.
-    pub fn release(&self, extent: &Extent) -> io::Result<()> {
-        let start = extent.place.offset.next_multiple_of(ALIGN as u64);
-        let end = (extent.place.offset + u64::from(extent.len)) / ALIGN as u64 * ALIGN as u64;
-        if start < end {
-            self.segments.file(extent.place.segment, Access::Buffered)?.punch(start, end - start)
-        } else {
-            Ok(())
+    fn replace(&self, key: FragmentKey, old: Option<&Location>, new: Option<Arc<Location>>) {
+        self.marks.lock().replace(old, new.as_deref());
+        let mut unindexed = self.unindexed.write();
+        match &new {
+            Some(location) => self.cache.insert(key, location.clone()),
+            None => drop(self.cache.remove(&key)),
         }
+        unindexed.insert(key, new);
     }
 }
 
@@ -174,48 +178,54 @@ fn decode(bytes: &[u8]) -> io::Result<Arc<Location>> {
 }
 
 impl Book for Fragments {
+    type Order = Order;
     type Entry = Entry;
 
     fn segments(&self) -> &Segments {
         &self.segments
     }
 
-    fn opening(&self) -> Vec<Entry> {
-        Vec::new()
+    fn prepare(&self, at: Place, orders: Vec<(Order, Payload)>) -> io::Result<Vec<(Entry, Payload)>> {
+        orders::resolve(self, at.segment, orders)
     }
 
-    fn synced(&self, segment: u64, entries: Vec<(Entry, Extent)>) {
-        let mut change = Totals::default();
+    fn synced(&self, segment: u64, entries: Vec<(Entry, Extent)>) -> io::Result<()> {
+        self.marks.lock().touch(segment);
         for (entry, extent) in entries {
-            let (key, new) = match entry {
-                Entry::Put(head) => (head.key, Some(Arc::new(Location { head, extent }))),
-                Entry::Discard(key) => (key, None),
-            };
-            // A failed look-up costs only the accuracy of the totals; reads report it.
-            change.add(Totals::of(self.locate(&key).ok().flatten().as_ref(), -1));
-            change.add(Totals::of(new.as_ref(), 1));
-            let mut unindexed = self.unindexed.write();
-            match &new {
-                Some(location) => self.cache.insert(key, location.clone()),
-                None => drop(self.cache.remove(&key)),
+            match entry {
+                Entry::Put(head) => {
+                    let old = self.locate(&head.key)?;
+                    let copies = old.iter().flat_map(|old| old.segments());
+                    let replaced =
+                        copies.filter(|&other| other != segment && self.segments.contains(other)).collect();
+                    self.replace(
+                        head.key,
+                        old.as_deref(),
+                        Some(Arc::new(Location { head, extent, replaced })),
+                    );
+                }
+                Entry::Discard { key, segment: named } => {
+                    self.marks.lock().count_discard(segment, named);
+                    if let Some(old) = self.locate(&key)?.filter(|old| old.extent.place.segment <= named) {
+                        self.replace(key, Some(&old), None);
+                    }
+                }
             }
-            unindexed.locations.insert(key, new);
         }
-        self.unindexed.write().marks.entry(segment).or_default().add(change);
-        self.totals.lock().add(change);
+        Ok(())
     }
 
-    fn closed(&self, _: u64) {
-        let edits: Vec<Edit> = {
-            let Unindexed { locations, marks } = &*self.unindexed.read();
-            let locations =
-                locations.iter().map(|(key, at)| (fragment_key(key), at.as_ref().map(|at| at.encode())));
-            locations
-                .chain(marks.iter().map(|(&segment, mark)| (mark_key(segment), Some(mark.encode()))))
-                .collect()
-        };
+    /// What the index does not take stays in memory, and goes with the next segment.
+    fn closed(&self) {
+        let edit =
+            |(key, at): (_, &Option<Arc<Location>>)| (fragment_key(key), at.as_ref().map(|at| at.encode()));
+        let mut edits: Vec<Edit> = self.unindexed.read().iter().map(edit).collect();
+        edits.extend(self.marks.lock().edits());
         match self.index.write(edits) {
-            Ok(()) => *self.unindexed.write() = Unindexed::default(),
+            Ok(()) => {
+                self.unindexed.write().clear();
+                self.marks.lock().indexed();
+            }
             Err(error) => {
                 tracing::warn!(disk = self.segments.service.name, %error, "the index is falling behind")
             }

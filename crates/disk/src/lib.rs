@@ -12,13 +12,17 @@ pub mod index;
 mod label;
 mod local;
 mod logs;
+mod marks;
+mod orders;
 mod payload;
+mod reserve;
 mod segments;
+mod service;
 mod slots;
 #[cfg(test)]
 mod tests;
 
-pub use api::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Shape, Usage};
+pub use api::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Purpose, Shape, Usage};
 pub use label::Label;
-pub use local::{LocalDisk, Options};
+pub use local::{LocalDisk, Options, SegmentId};
 pub use payload::{PAGE, Payload, checksum};

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::appender::Book;
-use crate::frame::{Extent, Found};
+use crate::frame::{Extent, Found, Place};
 use crate::segments::Segments;
-use crate::{LogId, LogTail};
+use crate::{LogId, LogTail, Payload};
 
 pub(crate) const SUFFIX: &str = ".log";
 
@@ -103,13 +103,22 @@ impl Logs {
         self.state.lock().records.values().map(|extent| u64::from(extent.len)).sum()
     }
 
+    /// The bytes of `segment` that are not trimmed.
+    pub fn live_bytes(&self, segment: u64) -> u64 {
+        let state = self.state.lock();
+        let within = state.records.values().filter(|extent| extent.place.segment == segment);
+        within.map(|extent| u64::from(extent.len)).sum()
+    }
+
     /// Nothing records a trim: after a restart, the next one clears the same records again.
-    pub fn trim(&self, log: LogId, next: RecordNumber) -> io::Result<()> {
+    pub fn trim(&self, log: LogId, next: RecordNumber) {
+        let records = &mut self.state.lock().records;
+        records.retain(|&(other, number), _| other.owner != log.owner || (other, number) >= (log, next));
+    }
+
+    pub fn remove_dead_segments(&self) -> io::Result<()> {
         let (live, current): (BTreeSet<u64>, _) = {
-            let mut state = self.state.lock();
-            state
-                .records
-                .retain(|&(other, number), _| other.owner != log.owner || (other, number) >= (log, next));
+            let state = self.state.lock();
             (state.records.values().map(|extent| extent.place.segment).collect(), state.current)
         };
         let is_dead = |segment: &u64| Some(*segment) < current && !live.contains(segment);
@@ -122,25 +131,25 @@ impl Logs {
 }
 
 impl Book for Logs {
+    type Order = Entry;
     type Entry = Entry;
 
     fn segments(&self) -> &Segments {
         &self.segments
     }
 
-    fn opening(&self) -> Vec<Entry> {
-        self.fences
-            .lock()
-            .0
-            .iter()
-            .map(|(&owner, &generation)| Entry::Fence(LogId { owner, generation }))
-            .collect()
+    fn prepare(&self, at: Place, mut orders: Vec<(Entry, Payload)>) -> io::Result<Vec<(Entry, Payload)>> {
+        if at.offset == 0 {
+            let fence =
+                |(&owner, &generation)| (Entry::Fence(LogId { owner, generation }), Payload::default());
+            orders.splice(..0, self.fences.lock().0.iter().map(fence));
+        }
+        Ok(orders)
     }
 
-    fn synced(&self, segment: u64, entries: Vec<(Entry, Extent)>) {
+    fn synced(&self, segment: u64, entries: Vec<(Entry, Extent)>) -> io::Result<()> {
         entries.into_iter().for_each(|(entry, extent)| self.note(entry, extent));
         self.state.lock().current = Some(segment);
+        Ok(())
     }
-
-    fn closed(&self, _: u64) {}
 }

@@ -1,9 +1,9 @@
-//! The segment files of one kind on one disk, and whether that disk is still in service.
+//! The segment files of one kind on one disk.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use onefold_block::{ALIGN, Buffer, Error, Result};
@@ -12,43 +12,21 @@ use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::frame::{self, Extent, Found};
+use crate::frame::{self, Extent, Found, Place};
 use crate::fs::{Access, File, FileSystem};
 use crate::payload::{PAGE, pages_match};
+use crate::service::Service;
 
 const OPEN_FILES: usize = 512;
 /// Longer reads go past the page cache. A restore reads each byte once, so caching it only costs a copy,
 /// and pushes out the manifests and tree nodes that are read again.
 const DIRECT_FROM: usize = 32 << 10;
 
-/// After a failed write or sync nothing is known about what the disk holds, so it stays out of service
-/// until it is opened again. Lack of space is no failure.
-pub(crate) struct Service {
-    pub name: String,
-    pub failure: OnceLock<String>,
-}
-
-impl Service {
-    pub fn check(&self) -> Result<()> {
-        match self.failure.get() {
-            None => Ok(()),
-            Some(why) => Err(Error::Unavailable(format!("disk {} is out of service: {why}", self.name))),
-        }
-    }
-
-    pub fn fail(&self, error: io::Error) -> Error {
-        if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
-            return Error::Full;
-        }
-        // Running out of file descriptors says nothing about the disk either.
-        let errno = rustix::io::Errno::from_io_error(&error);
-        let is_passing =
-            errno.is_some_and(|errno| [rustix::io::Errno::MFILE, rustix::io::Errno::NFILE].contains(&errno));
-        if !is_passing && self.failure.set(error.to_string()).is_ok() {
-            tracing::error!(disk = self.name, %error, "the disk is out of service");
-        }
-        Error::Unavailable(format!("disk {}: {error}", self.name))
-    }
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint {
+    pub size: u64,
+    /// Without its holes.
+    pub allocated: u64,
 }
 
 pub(crate) struct Segments {
@@ -91,17 +69,60 @@ impl Segments {
         Ok(file)
     }
 
+    /// The segment counts as present until its removal is synced, since a crash may bring it back.
     pub fn remove(&self, segment: u64) -> io::Result<()> {
-        if self.numbers.lock().remove(&segment) {
-            self.open.remove(&(segment, Access::Buffered));
-            self.open.remove(&(segment, Access::Direct));
-            self.fs.remove(&self.name(segment))?;
+        match self.fs.remove(&self.name(segment)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            removed => removed?,
         }
+        self.fs.sync()?;
+        self.numbers.lock().remove(&segment);
+        self.open.remove(&(segment, Access::Buffered));
+        self.open.remove(&(segment, Access::Direct));
         Ok(())
     }
 
     pub fn file(&self, segment: u64, access: Access) -> io::Result<Arc<dyn File>> {
-        self.open.get_or_insert_with(&(segment, access), || self.fs.open(&self.name(segment), access))
+        if let Some(file) = self.open.get(&(segment, access)) {
+            return Ok(file);
+        }
+        let file = self.fs.open(&self.name(segment), access)?;
+        // A removed file that stayed open would keep its space.
+        let numbers = self.numbers.lock();
+        if numbers.contains(&segment) {
+            self.open.insert((segment, access), file.clone());
+        }
+        Ok(file)
+    }
+
+    /// None if the segment has been removed.
+    pub fn measure(&self, segment: u64) -> io::Result<Option<Footprint>> {
+        match self.fs.open(&self.name(segment), Access::Buffered) {
+            Ok(file) => Ok(Some(Footprint { size: file.size()?, allocated: file.allocated()? })),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Gives back the whole pages of payloads that are dead for good. Neighbours share one call.
+    pub fn punch(&self, mut dead: Vec<(Place, u32)>) {
+        dead.sort_unstable();
+        dead.dedup();
+        let end = |(place, len): &(Place, u32)| Place { offset: place.offset + u64::from(*len), ..*place };
+        for neighbours in dead.chunk_by(|one, next| end(one) == next.0) {
+            let (first, end) = (neighbours[0].0, end(&neighbours[neighbours.len() - 1]).offset);
+            let (start, end) = (first.offset.next_multiple_of(ALIGN as u64), end - end % ALIGN as u64);
+            let punch = |file: Arc<dyn File>| file.punch(start, end - start);
+            // Not every file system can punch holes. Compaction gets the space back either way.
+            if start < end
+                && let Err(error) = self.file(first.segment, Access::Buffered).and_then(punch)
+            {
+                tracing::debug!(disk = self.service.name, %error, "dead fragments keep their space");
+                if error.kind() == io::ErrorKind::Unsupported {
+                    return;
+                }
+            }
+        }
     }
 
     /// A killed process may have left writes that are visible and not synced, so this syncs first.

@@ -4,7 +4,7 @@
 use std::io;
 
 use crate::checksum;
-use crate::fs::{Access, FileSystem};
+use crate::fs::{Access, FileSystem, open_or_create};
 
 pub(crate) struct Slots {
     name: &'static str,
@@ -26,8 +26,10 @@ impl Slots {
 
     fn write_older(&mut self, fs: &dyn FileSystem, value: &[u8]) -> io::Result<()> {
         let body = [&self.next.to_le_bytes(), value].concat();
-        let file = fs.create(&format!("{}.{}", self.name, self.next % 2), Access::Buffered)?;
+        // Written over in place, so that a value of the usual size needs no new space.
+        let file = open_or_create(fs, &format!("{}.{}", self.name, self.next % 2))?;
         file.write_at(&[&checksum(&body).to_le_bytes(), &body], 0)?;
+        file.truncate((size_of::<u32>() + body.len()) as u64)?;
         file.sync()?;
         fs.sync()?;
         self.next += 1;

@@ -121,7 +121,9 @@ async fn matches_model(seed: u64, faulty: FaultyDisk) -> bool {
                 }
                 _ => {
                     let batch = [(position, bytes), (position + 1, noise(&mut rng))];
-                    let write = |(at, bytes): &(u64, Bytes)| disk.write(vec![fragment(*at, bytes.clone())]);
+                    let write = |(at, bytes): &(u64, Bytes)| {
+                        disk.write(vec![fragment(*at, bytes.clone())], Purpose::Client)
+                    };
                     for (result, (at, bytes)) in
                         join_all(batch.iter().map(write)).await.into_iter().zip(batch)
                     {
@@ -174,7 +176,7 @@ async fn damage_in_the_middle_is_not_taken_for_a_torn_tail() {
 async fn a_failed_write_ends_service_but_lack_of_space_does_not() {
     let faulty = FaultyDisk::default();
     let disk = start(&faulty, &Power::default());
-    let write = |position| disk.write(vec![fragment(position, "bytes".into())]);
+    let write = |position| disk.write(vec![fragment(position, "bytes".into())], Purpose::Client);
     write(1).await.unwrap();
     faulty.set_full(true);
     assert_eq!(write(2).await, Err(Error::Full));
@@ -247,7 +249,7 @@ async fn a_real_index_that_is_stale_cut_short_or_missing_is_rebuilt() {
         assert!(fragments_of(&disk).await == written);
         for _ in 0..60 {
             let (position, bytes) = (written.len() as u64, noise(&mut rng));
-            disk.write(vec![fragment(position, bytes.clone())]).await.unwrap();
+            disk.write(vec![fragment(position, bytes.clone())], Purpose::Client).await.unwrap();
             written.insert(position, bytes);
         }
         drop(disk);

@@ -48,7 +48,11 @@ impl LocalShard {
         const NAME: &[u8] = b"name";
         let known = index.get(NAME)?.and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes);
         let name = known.unwrap_or_else(|| env.random.u64());
-        index.write(vec![(NAME.into(), Some(name.to_le_bytes().into()))])?;
+        match index.write(vec![(NAME.into(), Some(name.to_le_bytes().into()))]) {
+            // A shard that could not keep its name is filled again after the next start.
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => {}
+            written => written?,
+        }
         Ok(Self { name, index, io: env.io.clone() })
     }
 

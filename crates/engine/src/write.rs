@@ -9,7 +9,7 @@ use futures::future::join_all;
 use onefold_block::record::Record;
 use onefold_block::{Block, Error, Generation, Result, RunId};
 use onefold_derrick::{Class, Home, Plan, plan, tolerance};
-use onefold_disk::{Fragment, FragmentHead, Payload};
+use onefold_disk::{Fragment, FragmentHead, Payload, Purpose};
 
 use crate::Engine;
 use crate::coding::{Body, encode};
@@ -103,7 +103,7 @@ impl View {
         };
         let write = |home: Home| async move {
             let fragments = holders.iter().filter(|(_, holder)| *holder == home).map(fragment).collect();
-            let write = async { self.disk(home.disk)?.write(fragments).await };
+            let write = async { self.disk(home.disk)?.write(fragments, Purpose::Client).await };
             let slow = |_| Err(Error::Unavailable(format!("disk {} is too slow", home.disk)));
             tokio::time::timeout(SLOW_WRITE, write)
                 .await

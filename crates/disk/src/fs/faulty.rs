@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use onefold_block::ALIGN;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::bits::Bits;
 use super::{Access, File, FileSystem, Space};
 use crate::index::MemoryIndex;
 
-const SECTOR: usize = 512;
+const SIZE: u64 = 1 << 40;
 
 /// One start of one machine. It can be set to fail after a number of writes and syncs.
 #[derive(Clone)]
@@ -50,17 +51,22 @@ struct State {
     synced_names: BTreeMap<String, Inode>,
     indexes: BTreeMap<String, MemoryIndex>,
     broken: bool,
-    full: bool,
+    /// The most that its files may take, once another program has the rest.
+    limit: Option<u64>,
+    cannot_punch: bool,
     ignores_syncs: bool,
 }
 
 type Inode = Arc<Mutex<Bits>>;
 
-#[derive(Default)]
-struct Bits {
-    bytes: Vec<u8>,
-    /// Oldest first: where each unsynced write went, what it replaced, and the file's length before it.
-    unsynced: Vec<(usize, Vec<u8>, usize)>,
+impl State {
+    fn used(&self) -> u64 {
+        self.names.values().map(|inode| inode.lock().allocated()).sum()
+    }
+
+    fn free(&self) -> u64 {
+        self.limit.map_or(SIZE / 2, |limit| limit.saturating_sub(self.used()))
+    }
 }
 
 impl FaultyDisk {
@@ -93,8 +99,29 @@ impl FaultyDisk {
         self.0.lock().broken = broken;
     }
 
+    /// Another program takes all the free space, or gives back what it took.
     pub fn set_full(&self, full: bool) {
-        self.0.lock().full = full;
+        if full { self.leave_free(0) } else { self.0.lock().limit = None }
+    }
+
+    /// Another program takes all the free space but `bytes`. What the store frees later stays free.
+    pub fn leave_free(&self, bytes: u64) {
+        let mut state = self.0.lock();
+        state.limit = Some(state.used() + bytes);
+    }
+
+    /// The space that its files take.
+    pub fn used(&self) -> u64 {
+        self.0.lock().used()
+    }
+
+    /// Makes it a file system that has no holes.
+    pub fn refuse_punches(&self) {
+        self.0.lock().cannot_punch = true;
+    }
+
+    pub fn lose_indexes(&self) {
+        self.0.lock().indexes.clear();
     }
 
     /// Plants the fault of a missing sync, to prove that a test would notice one.
@@ -111,27 +138,6 @@ impl FaultyDisk {
 
     pub fn flip_bit(&self, name: &str, offset: usize) {
         self.0.lock().names[name].lock().bytes[offset] ^= 1;
-    }
-}
-
-impl Bits {
-    fn tear(&mut self, rng: &mut fastrand::Rng) {
-        for (offset, old, old_len) in std::mem::take(&mut self.unsynced).into_iter().rev() {
-            let fate = rng.u8(..4);
-            for (at, sector) in (offset..).step_by(SECTOR).zip(old.chunks(SECTOR)) {
-                let lost = fate == 0 || (fate > 1 && rng.u8(..8) == 0);
-                if lost && let Some(target) = self.bytes.get_mut(at..at + sector.len()) {
-                    target.copy_from_slice(sector);
-                }
-            }
-            match fate {
-                0 => self.bytes.truncate(old_len),
-                2 if old_len <= self.bytes.len() => {
-                    self.bytes.truncate(rng.usize(old_len..=self.bytes.len()))
-                }
-                _ => {}
-            }
-        }
     }
 }
 
@@ -177,7 +183,7 @@ impl FileSystem for Mount {
     }
 
     fn space(&self) -> io::Result<Space> {
-        self.enter(0).map(|_| Space { total: 1 << 40, free: 1 << 39 })
+        self.enter(0).map(|state| Space { total: SIZE, free: state.free() })
     }
 }
 
@@ -188,6 +194,12 @@ struct Handle {
 }
 
 impl Handle {
+    /// The length that the file could grow to.
+    fn room(&self, state: &State) -> usize {
+        let size = self.inode.lock().size();
+        size.next_multiple_of(ALIGN) + state.free() as usize / ALIGN * ALIGN
+    }
+
     fn check_alignment(&self, memory: &[u8], offset: usize) {
         let is_aligned = (memory.as_ptr().addr() | memory.len() | offset).is_multiple_of(ALIGN);
         assert!(self.access == Access::Buffered || is_aligned, "direct I/O is unaligned");
@@ -196,22 +208,32 @@ impl Handle {
 
 impl File for Handle {
     fn size(&self) -> io::Result<u64> {
-        self.mount.enter(0).map(|_| self.inode.lock().bytes.len() as u64)
+        self.mount.enter(0).map(|_| self.inode.lock().size() as u64)
     }
 
-    fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()> {
-        if self.mount.enter(1)?.full {
+    fn allocated(&self) -> io::Result<u64> {
+        self.mount.enter(0).map(|_| self.inode.lock().allocated())
+    }
+
+    fn allocate(&self, len: u64) -> io::Result<()> {
+        if len as usize > self.room(&*self.mount.enter(1)?) {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        let (new, offset) = (parts.concat(), offset as usize);
-        parts.iter().for_each(|part| self.check_alignment(part, offset));
-        let mut bits = self.inode.lock();
-        let (old_len, end) = (bits.bytes.len(), offset + new.len());
-        bits.bytes.extend_from_slice(&vec![0; end.saturating_sub(old_len)]);
-        let old = bits.bytes[offset..end].to_vec();
-        bits.bytes[offset..end].copy_from_slice(&new);
-        bits.unsynced.push((offset, old, old_len));
+        self.inode.lock().claimed = len as usize;
         Ok(())
+    }
+
+    fn truncate(&self, len: u64) -> io::Result<()> {
+        self.mount.enter(1).map(|_| self.inode.lock().truncate(len as usize))
+    }
+
+    /// Like the real one, it writes as much as fits before it fails.
+    fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()> {
+        let (state, new, offset) = (self.mount.enter(1)?, parts.concat(), offset as usize);
+        parts.iter().for_each(|part| self.check_alignment(part, offset));
+        let fits = self.room(&state).saturating_sub(offset).min(new.len());
+        self.inode.lock().write(&new[..fits], offset);
+        if fits < new.len() { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -236,6 +258,10 @@ impl File for Handle {
     }
 
     fn punch(&self, offset: u64, len: u64) -> io::Result<()> {
-        self.write_at(&[&vec![0; len as usize]], offset)
+        if self.mount.enter(1)?.cannot_punch {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        self.inode.lock().punch(offset as usize, len as usize);
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The few things a disk needs of its folder, so that tests can cut its power.
 
+mod bits;
 mod faulty;
 mod real;
 
@@ -22,6 +23,17 @@ pub enum Access {
     Direct,
 }
 
+pub(crate) fn is_lack_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+pub(crate) fn open_or_create(fs: &dyn FileSystem, name: &str) -> io::Result<Arc<dyn File>> {
+    match fs.open(name, Access::Buffered) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => fs.create(name, Access::Buffered),
+        opened => opened,
+    }
+}
+
 pub trait FileSystem: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     /// An empty file to write, in place of any of that name. The name lasts only after [`Self::sync`].
@@ -35,6 +47,11 @@ pub trait FileSystem: Send + Sync {
 
 pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
+    /// The space it takes, which leaves out its holes.
+    fn allocated(&self) -> io::Result<u64>;
+    /// Lengthens the file to `len`, and takes the space for all of it.
+    fn allocate(&self, len: u64) -> io::Result<()>;
+    fn truncate(&self, len: u64) -> io::Result<()>;
     fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;

@@ -53,4 +53,8 @@ impl Index for MemoryIndex {
         self.0.lock().apply(edits);
         Ok(())
     }
+
+    fn reclaim(&self) -> io::Result<()> {
+        Ok(())
+    }
 }

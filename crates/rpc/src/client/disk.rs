@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{DiskId, RecordNumber, Result, RunId};
-use onefold_disk::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Usage};
+use onefold_disk::{
+    Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
+};
 use tonic::Status;
 
 use super::channel::{Channel, with_bulk};
@@ -55,11 +57,15 @@ impl Disk for RemoteDisk {
         Ok(Usage { stored_bytes, raw_bytes, free_bytes })
     }
 
-    async fn write(&self, fragments: Vec<Fragment>) -> Result<()> {
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
         let (heads, payloads) =
             fragments.into_iter().map(|Fragment { head, payload }| (head.to_wire(), payload)).unzip();
         let (payloads, bulk) = pack(payloads);
-        let request = proto::WriteRequest { disk: self.id.0, heads, payloads, bulk: Bytes::new() };
+        let purpose = i32::from(match purpose {
+            Purpose::Client => proto::Purpose::Client,
+            Purpose::Upkeep => proto::Purpose::Upkeep,
+        });
+        let request = proto::WriteRequest { disk: self.id.0, heads, payloads, purpose, bulk: Bytes::new() };
         self.call(|mut disks| async move { disks.write(with_bulk(request, bulk)).await }).await.map(drop)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onefold_block::{DiskId, OwnerId, RecordNumber};
-use onefold_disk::{Check, Disk, Fragment, FragmentHead, LogId, LogTail, Usage};
+use onefold_disk::{Check, Disk, Fragment, FragmentHead, LogId, LogTail, Purpose, Usage};
 use tonic::{Request, Response, Status};
 
 use super::Served;
@@ -12,7 +12,7 @@ use crate::convert::{Wire, each, malformed, required, unpack};
 use crate::framing::Bulk;
 use crate::proto::disks_server::Disks;
 use crate::proto::{
-    DiscardRequest, Empty, FenceReply, ListReply, ListRequest, LogRequest, ReadReply, ReadRequest,
+    self, DiscardRequest, Empty, FenceReply, ListReply, ListRequest, LogRequest, ReadReply, ReadRequest,
     UsageReply, UsageRequest, WriteRequest,
 };
 use crate::status::{not_delivered, of_store};
@@ -43,13 +43,17 @@ impl Disks for Served {
 
     async fn write(&self, mut request: Request<WriteRequest>) -> Reply<Empty> {
         let bulk = Bulk::arrived(request.extensions_mut());
+        let purpose = match request.get_ref().purpose() {
+            proto::Purpose::Client => Purpose::Client,
+            proto::Purpose::Upkeep => Purpose::Upkeep,
+        };
         let WriteRequest { disk, heads, payloads, .. } = request.into_inner();
         let (heads, payloads) = (each::<FragmentHead>(heads)?, unpack(payloads, bulk)?);
         if heads.len() != payloads.len() {
             return Err(malformed());
         }
         let fragments = heads.into_iter().zip(payloads).map(|(head, payload)| Fragment { head, payload });
-        done(self.disk(disk)?.write(fragments.collect()).await)
+        done(self.disk(disk)?.write(fragments.collect(), purpose).await)
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Reply<ListReply> {

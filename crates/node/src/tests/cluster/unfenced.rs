@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{Error, RecordNumber, Result, RunId};
-use onefold_disk::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Usage};
+use onefold_disk::{
+    Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
+};
 
 pub struct Unfenced(pub Arc<dyn Disk>);
 
@@ -32,8 +34,8 @@ impl Disk for Unfenced {
         self.0.usage().await
     }
 
-    async fn write(&self, fragments: Vec<Fragment>) -> Result<()> {
-        self.0.write(fragments).await
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
+        self.0.write(fragments, purpose).await
     }
 
     async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>> {

@@ -1,0 +1,143 @@
+//! How a disk of this node answers the engine.
+//!
+//! A discard or a move may take a fragment's bytes from under a read. It changes the fragment's location
+//! first, so a read counts only if the location is the same afterwards.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use onefold_block::{Error, RecordNumber, Result, RunId};
+
+use super::{LocalDisk, Parts};
+use crate::appender::Book;
+use crate::logs;
+use crate::orders::{MOST_ORDERS, Order};
+use crate::reserve::Claim;
+use crate::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage};
+
+impl Parts {
+    fn read(&self, key: &FragmentKey, range: Range<usize>, check: Check) -> Result<Option<Bytes>> {
+        let book = &self.fragments.book;
+        let locate = || book.locate(key).map_err(|error| self.service.fail(error));
+        let mut location = locate()?;
+        while let Some(before) = location {
+            let bytes = match check {
+                Check::Caller => book.segments().read(&before.extent, range.clone()),
+                Check::Disk => book.segments().read_checked(&before.extent, range.clone()),
+            };
+            location = locate()?;
+            if location.as_ref().is_some_and(|after| after.extent.place == before.extent.place) {
+                return bytes.map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Disk for LocalDisk {
+    fn is_up(&self) -> bool {
+        self.0.service.failure.get().is_none()
+    }
+
+    async fn usage(&self) -> Result<Usage> {
+        self.0.service.check()?;
+        let live = self.0.fragments.book.marks.lock().total();
+        let (raw_bytes, free_bytes) = (live.raw + self.0.logs.book.bytes(), self.room(Purpose::Client)?);
+        Ok(Usage { stored_bytes: live.stored, raw_bytes, free_bytes })
+    }
+
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
+        let bytes: u64 = fragments.iter().map(|fragment| fragment.payload.bytes.len() as u64).sum();
+        if bytes > self.room(purpose)? {
+            return Err(Error::Full);
+        }
+        let claim = match purpose {
+            Purpose::Client => Claim::Nothing,
+            Purpose::Upkeep => Claim::Most,
+        };
+        let item = |Fragment { head, payload }| (Order::Put(head), payload);
+        self.0.fragments.append(fragments.into_iter().map(item).collect(), claim).await
+    }
+
+    async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>> {
+        self.run(move |disk| disk.fragments.book.list(from, last, limit)).await
+    }
+
+    async fn read(&self, key: FragmentKey, range: Range<u32>, check: Check) -> Result<Option<Bytes>> {
+        self.0.service.check()?;
+        let (book, range) = (&self.0.fragments.book, range.start as usize..range.end as usize);
+        if check == Check::Caller
+            && let Some(location) = book.cached(&key)
+            && let Some(bytes) = book.segments().read_cached(&location.extent, &range)
+            && book.cached(&key).is_some_and(|after| after.extent.place == location.extent.place)
+        {
+            return Ok(Some(bytes));
+        }
+        self.wait_for(move |disk| disk.read(&key, range, check)).await
+    }
+
+    async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()> {
+        for keys in keys.chunks(MOST_ORDERS).map(<[_]>::to_vec) {
+            let locate = move |disk: &Parts| {
+                keys.iter().filter_map(|key| disk.fragments.book.locate(key).transpose()).collect()
+            };
+            let held: Vec<_> = self.run(locate).await?;
+            if !held.is_empty() {
+                let orders = held.iter().map(|at| (Order::Discard(at.head.key), Payload::default()));
+                self.0.fragments.append(orders.collect(), Claim::All).await?;
+                self.release(held).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn append(&self, log: LogId, first: RecordNumber, records: Vec<Payload>) -> Result<()> {
+        let numbered = |(at, payload)| (logs::Entry::Record(log, first.plus(at)), payload);
+        let mut items: Vec<_> = records.into_iter().enumerate().map(numbered).collect();
+        if items.is_empty() {
+            items.push((logs::Entry::Begin(log), Payload::default()));
+        }
+        let synced = {
+            let fences = self.0.logs.book.fences.lock();
+            fences.check(log)?;
+            self.0.logs.append(items, Claim::Most)
+        };
+        synced.await
+    }
+
+    async fn confirm(&self, log: LogId) -> Result<()> {
+        self.0.service.check()?;
+        self.0.logs.book.fences.lock().check(log)
+    }
+
+    async fn fence(&self, log: LogId) -> Result<LogTail> {
+        // Every append that got past the fence is queued before this entry, so the tail is final.
+        self.0.logs.book.fences.lock().raise(log);
+        self.0.logs.append(vec![(logs::Entry::Fence(log), Payload::default())], Claim::All).await?;
+        Ok(self.0.logs.book.tail(log))
+    }
+
+    async fn read_record(&self, log: LogId, number: RecordNumber) -> Result<Bytes> {
+        self.wait_for(move |disk| {
+            let gone =
+                || Error::Unavailable(format!("disk {} lacks log record {}", disk.service.name, number.0));
+            let extent = disk.logs.book.locate(log, number).ok_or_else(gone)?;
+            let record = disk.logs.book.segments().read_checked(&extent, 0..extent.len as usize)?;
+            Ok(Bytes::copy_from_slice(&record))
+        })
+        .await
+    }
+
+    async fn trim(&self, log: LogId, next: RecordNumber) -> Result<()> {
+        self.run(move |disk| {
+            disk.logs.book.trim(log, next);
+            disk.logs.book.remove_dead_segments()?;
+            disk.reserve.top_up()
+        })
+        .await?;
+        // On a full disk the logs live on the reserve, and cannot wait for their segment to fill.
+        if self.0.reserve.is_short() { self.reclaim_logs().await } else { Ok(()) }
+    }
+}
