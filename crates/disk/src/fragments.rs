@@ -163,8 +163,9 @@ impl Fragments {
     }
 
     fn replace(&self, key: FragmentKey, old: Option<&Location>, new: Option<Arc<Location>>) {
-        self.marks.lock().replace(old, new.as_deref());
-        let mut unindexed = self.unindexed.write();
+        // Both are held, so that a segment never looks empty while a location still points into it.
+        let (mut unindexed, mut marks) = (self.unindexed.write(), self.marks.lock());
+        marks.replace(old, new.as_deref());
         match &new {
             Some(location) => self.cache.insert(key, location.clone()),
             None => drop(self.cache.remove(&key)),

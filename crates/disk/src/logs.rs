@@ -56,6 +56,8 @@ struct State {
     since_damage: Option<BTreeSet<LogId>>,
     /// The newest segment begun since the start. It holds every fence, so older ones may go.
     current: Option<u64>,
+    /// Since the start. Until then a segment without records may be one whose records are damaged.
+    is_trimmed: bool,
 }
 
 impl Logs {
@@ -112,14 +114,26 @@ impl Logs {
 
     /// Nothing records a trim: after a restart, the next one clears the same records again.
     pub fn trim(&self, log: LogId, next: RecordNumber) {
-        let records = &mut self.state.lock().records;
-        records.retain(|&(other, number), _| other.owner != log.owner || (other, number) >= (log, next));
+        let mut state = self.state.lock();
+        state.is_trimmed = true;
+        state
+            .records
+            .retain(|&(other, number), _| other.owner != log.owner || (other, number) >= (log, next));
+    }
+
+    /// Whether segments from before the start can go only once a new one repeats the fences.
+    pub fn awaits_segment(&self) -> bool {
+        let state = self.state.lock();
+        state.is_trimmed && state.current.is_none() && self.segments.numbers().len() > 1
     }
 
     pub fn remove_dead_segments(&self) -> io::Result<()> {
         let (live, current): (BTreeSet<u64>, _) = {
             let state = self.state.lock();
-            (state.records.values().map(|extent| extent.place.segment).collect(), state.current)
+            (
+                state.records.values().map(|extent| extent.place.segment).collect(),
+                state.current.filter(|_| state.is_trimmed),
+            )
         };
         let is_dead = |segment: &u64| Some(*segment) < current && !live.contains(segment);
         self.segments

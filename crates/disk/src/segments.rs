@@ -64,8 +64,8 @@ impl Segments {
 
     pub fn create(&self, segment: u64) -> io::Result<Arc<dyn File>> {
         let file = self.fs.create(&self.name(segment), Access::Direct)?;
-        self.numbers.lock().insert(segment);
         self.fs.sync()?;
+        self.numbers.lock().insert(segment);
         Ok(file)
     }
 

@@ -1,6 +1,5 @@
 //! The few things a disk needs of its folder, so that tests can cut its power.
 
-mod bits;
 mod faulty;
 mod real;
 

@@ -91,6 +91,10 @@ impl LsmIndex {
 
 impl Writer {
     fn flush(&mut self) -> io::Result<()> {
+        if self.tables.is_behind() {
+            self.merging.take().map(JoinHandle::join);
+            self.tables.merge()?;
+        }
         self.tables.flush()?;
         self.journal.clear()?;
         if self.merging.as_ref().is_none_or(JoinHandle::is_finished) {

@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 use super::journal::Batch;
 
 const OPEN_FILES: usize = 256;
+const MOST_UNMERGED: usize = 24;
 const TABLE_BYTES: u64 = 64 << 20;
 /// No reader needs anything but the latest value.
 const LATEST: SeqNo = SeqNo::MAX;
@@ -90,6 +91,11 @@ impl Tables {
     /// The bytes that are only in memory.
     pub fn unflushed(&self) -> u64 {
         self.tree.version_memtable_size_sum()
+    }
+
+    /// Whether so many flushes await merging that more would slow every read.
+    pub fn is_behind(&self) -> bool {
+        self.tree.l0_run_count() >= MOST_UNMERGED
     }
 
     /// No batch may be applied meanwhile.

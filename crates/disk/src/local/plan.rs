@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 
-use onefold_block::Result;
+use onefold_block::{Error, Result};
 
 use super::{LocalDisk, Parts};
 use crate::appender::Book;
@@ -113,7 +113,7 @@ impl LocalDisk {
     }
 
     pub(super) async fn reclaim_logs(&self) -> Result<()> {
-        if self.run(Parts::is_open_log_mostly_dead).await? {
+        if self.0.logs.book.awaits_segment() || self.run(Parts::is_open_log_mostly_dead).await? {
             unless_full(self.0.logs.roll().await)?;
         }
         self.run(|disk| disk.logs.book.remove_dead_segments().and_then(|()| disk.reserve.top_up())).await
@@ -122,5 +122,5 @@ impl LocalDisk {
 
 /// With no room even for a new segment, removing the dead ones is the only way on.
 fn unless_full(result: Result<()>) -> Result<()> {
-    result.or_else(|error| if error == onefold_block::Error::Full { Ok(()) } else { Err(error) })
+    result.or_else(|error| if error == Error::Full { Ok(()) } else { Err(error) })
 }
