@@ -42,9 +42,9 @@ pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
         manifest_checksum: checksum(manifest),
     };
 
-    let mut buffer = Buffer::new(len * shape.fragments());
+    let mut fragments: Vec<_> = (0..shape.fragments()).map(|_| Buffer::new(len)).collect();
     let mut sources: Vec<_> = (0..plan.data).map(|index| Source::at(&body.pieces, index * len)).collect();
-    let mut columns: Vec<_> = buffer.chunks_mut(len).map(|fragment| fragment.chunks_mut(PAGE)).collect();
+    let mut columns: Vec<_> = fragments.iter_mut().map(|fragment| fragment.chunks_mut(PAGE)).collect();
     let mut checksums = vec![Vec::new(); shape.fragments()];
     // A page of each fragment at a time, so that copying, coding and summing all work in the cache.
     while let Some(mut pages) = columns.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() {
@@ -54,11 +54,8 @@ pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
         }
         checksums.iter_mut().zip(&pages).for_each(|(sums, page)| sums.push(checksum(page)));
     }
-    let mut coded = buffer.freeze();
-    Ok((
-        shape,
-        checksums.into_iter().map(|checksums| Payload { bytes: coded.split_to(len), checksums }).collect(),
-    ))
+    let payload = |(fragment, checksums): (Buffer, _)| Payload { bytes: fragment.freeze(), checksums };
+    Ok((shape, fragments.into_iter().zip(checksums).map(payload).collect()))
 }
 
 /// Reads through a body's pieces, and then zeros.
