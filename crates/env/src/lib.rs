@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use clock::{Clock, ManualClock};
 pub use pool::Pool;
 pub use random::Random;
-pub use socket::tune_socket;
+pub use socket::{connect, listen};
 
 #[derive(Clone)]
 pub struct Env {

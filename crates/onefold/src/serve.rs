@@ -10,7 +10,7 @@ use onefold_node::{Drive, FolderDrive, Node, Rpc};
 use onefold_objects::KeyPair;
 use onefold_rpc::{Tcp, Transport};
 use onefold_s3::{Limits, Metrics, serve_http};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -118,14 +118,7 @@ fn stop_on_signal() -> Result<CancellationToken> {
 }
 
 fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener> {
-    const BACKLOG: u32 = 4096;
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().with_context(|| format!("cannot listen on {address} ({flag})"))
+    onefold_env::listen(address).with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 fn announce(Addresses { s3, admin, rpc }: Addresses, generated_key: Option<KeyPair>) {

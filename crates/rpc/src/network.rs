@@ -1,10 +1,12 @@
 //! Byte streams between nodes: TCP, or whatever a simulation puts in its place.
 
+use std::future::ready;
 use std::io;
+use std::net::SocketAddr;
 
 use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, lookup_host};
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -27,19 +29,29 @@ pub trait Listener: Send {
 
 pub struct Tcp;
 
-fn prompt(stream: TcpStream) -> io::Result<Box<dyn Stream>> {
-    onefold_env::tune_socket(&stream)?;
-    Ok(Box::new(stream))
+/// Tries each address that the name stands for.
+async fn first<T, F>(name: &str, open: impl Fn(SocketAddr) -> F) -> io::Result<T>
+where
+    F: Future<Output = io::Result<T>>,
+{
+    let mut opened = Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
+    for address in lookup_host(name).await? {
+        opened = open(address).await;
+        if opened.is_ok() {
+            break;
+        }
+    }
+    opened
 }
 
 #[async_trait]
 impl Network for Tcp {
     async fn listen(&self, address: &str) -> io::Result<Box<dyn Listener>> {
-        Ok(Box::new(TcpListener::bind(address).await?))
+        Ok(Box::new(first(address, |address| ready(onefold_env::listen(address))).await?))
     }
 
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
-        prompt(TcpStream::connect(address).await?)
+        Ok(Box::new(first(address, onefold_env::connect).await?))
     }
 }
 
@@ -51,6 +63,6 @@ impl Listener for TcpListener {
 
     async fn accept(&mut self) -> io::Result<(Box<dyn Stream>, String)> {
         let (stream, from) = TcpListener::accept(self).await?;
-        Ok((prompt(stream)?, from.to_string()))
+        Ok((Box::new(stream), from.to_string()))
     }
 }

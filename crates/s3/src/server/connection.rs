@@ -47,7 +47,7 @@ pub async fn serve<H, F, B>(
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     // It fails only on a connection that is already dead.
-    let Ok(peer) = onefold_env::tune_socket(&stream) else { return };
+    let Ok(peer) = stream.peer_addr() else { return };
     let service = service_fn(|request| respond(&*handler, &watch, request, peer));
     let ended = {
         let connection = http1::Builder::new()
