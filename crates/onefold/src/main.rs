@@ -50,7 +50,11 @@ fn run() -> Result<()> {
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let cores = std::thread::available_parallelism()?.get();
+    // A node that only stores passes bytes between sockets and its disks' threads. More workers than it has
+    // work for only wake each other.
+    let workers = if settings.access.is_some() { cores } else { cores.div_ceil(2) };
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let result = runtime.block_on(serve::serve(settings));
     // A call stuck on a dead disk must not keep the process.
     runtime.shutdown_background();

@@ -4,7 +4,6 @@
 //! and its bytes ride beside it as a [`Bulk`] extension. They are spliced in here as the first field, and
 //! cut out again on arrival. What crosses the wire is ordinary gRPC.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -22,8 +21,10 @@ pub(crate) const LONGEST_MESSAGE: usize = 64 << 20;
 /// Flow control only has to keep a fast link full: memory is bounded by the callers, and by the server.
 pub(crate) const STREAM_WINDOW: u32 = 16 << 20;
 pub(crate) const CONNECTION_WINDOW: u32 = 32 << 20;
-/// A fragment that arrives in one frame is handed on without a copy.
-pub(crate) const LONGEST_FRAME: u32 = 2 << 20;
+/// Bulk that arrives in one frame is handed on without a copy.
+pub(crate) const REPLY_FRAME: u32 = 2 << 20;
+/// A request's bulk must be copied to where a disk can write it. In frames this short, it comes from the cache.
+pub(crate) const REQUEST_FRAME: u32 = 128 << 10;
 
 /// A flag for compression, and the length.
 const PREFIX: usize = 5;
@@ -108,72 +109,103 @@ pub(crate) fn send(
 
 /// Reads a stream's message to its end. Gives what is left for tonic to decode, and the bulk.
 pub(crate) async fn receive(stream: &mut RecvStream, placing: Placing) -> Result<(Bytes, Bulk), Status> {
-    let mut frames = Frames::default();
+    let mut message = Arriving::new(placing);
     while let Some(frame) = stream.data().await {
         let frame = frame.map_err(crate::status::broken)?;
         stream.flow_control().release_capacity(frame.len()).map_err(crate::status::broken)?;
-        frames.len += frame.len();
-        frames.queue.push_back(frame);
-        if frames.len > LONGEST_MESSAGE {
-            return Err(Status::invalid_argument("the message is too long"));
-        }
+        message.push(frame)?;
     }
-    frames.cut(placing).ok_or_else(|| Status::invalid_argument("the message is not as long as it says"))
+    message.finish()
 }
 
-#[derive(Default)]
-struct Frames {
-    queue: VecDeque<Bytes>,
-    len: usize,
+struct Arriving {
+    placing: Placing,
+    /// The prefix, and all that is not bulk.
+    encoded: Vec<u8>,
+    bulk: Filling,
 }
 
-impl Frames {
-    fn cut(mut self, placing: Placing) -> Option<(Bytes, Bulk)> {
-        let head: Vec<u8> = self.queue.iter().flatten().copied().take(LONGEST_HEAD).collect();
-        let Some((&[0, a, b, c, d, BULK_TAG], mut after)) = head.split_first_chunk() else {
-            return Some((self.take(self.len, Placing::Anywhere), Bulk::default()));
-        };
-        let len = usize::try_from(decode_varint(&mut after).ok()?).ok()?;
-        let head_len = head.len() - after.len();
-        if u32::from_be_bytes([a, b, c, d]) as usize + PREFIX != self.len || len > self.len - head_len {
-            return None;
-        }
-        self.copy_to(&mut [0; LONGEST_HEAD][..head_len]);
-        let bulk = self.take(len, placing);
-        let mut encoded = vec![0; PREFIX + self.len];
-        encoded[1..PREFIX].copy_from_slice(&(self.len as u32).to_be_bytes());
-        self.copy_to(&mut encoded[PREFIX..]);
-        Some((encoded.into(), Bulk(vec![bulk])))
+enum Filling {
+    /// Too little has come to tell whether there is bulk.
+    Unknown,
+    Absent,
+    /// None of this many bytes has come.
+    Announced(usize),
+    /// With the number of bytes that have come.
+    Partial(Buffer, usize),
+    Whole(Bytes),
+}
+
+fn wrong_length() -> Status {
+    Status::invalid_argument("the message is not as long as it says")
+}
+
+impl Arriving {
+    fn new(placing: Placing) -> Self {
+        Self { placing, encoded: Vec::new(), bulk: Filling::Unknown }
     }
 
-    fn take(&mut self, len: usize, placing: Placing) -> Bytes {
-        if len <= SMALL {
-            let mut bytes = vec![0; len];
-            self.copy_to(&mut bytes);
-            return bytes.into();
+    fn push(&mut self, mut frame: Bytes) -> Result<(), Status> {
+        while !frame.is_empty() {
+            self.bulk = match std::mem::replace(&mut self.bulk, Filling::Unknown) {
+                Filling::Unknown => {
+                    self.encoded.push(frame.get_u8());
+                    self.read_head()?
+                }
+                Filling::Announced(len) if frame.len() >= len && len <= SMALL => {
+                    Filling::Whole(Bytes::copy_from_slice(&frame.split_to(len)))
+                }
+                Filling::Announced(len) if frame.len() >= len && self.placing == Placing::Anywhere => {
+                    Filling::Whole(frame.split_to(len))
+                }
+                Filling::Announced(len) => Filling::Partial(Buffer::new(len), 0),
+                Filling::Partial(mut buffer, filled) => {
+                    let end = buffer.len().min(filled + frame.len());
+                    frame.copy_to_slice(&mut buffer[filled..end]);
+                    if end < buffer.len() {
+                        Filling::Partial(buffer, end)
+                    } else {
+                        Filling::Whole(buffer.freeze())
+                    }
+                }
+                _ if self.encoded.len() + frame.len() > LONGEST_MESSAGE => return Err(wrong_length()),
+                done @ (Filling::Absent | Filling::Whole(_)) => {
+                    self.encoded.put(&mut frame);
+                    done
+                }
+            };
         }
-        match self.queue.front_mut() {
-            Some(frame) if frame.len() >= len && placing == Placing::Anywhere => {
-                self.len -= len;
-                frame.split_to(len)
+        Ok(())
+    }
+
+    /// Once the bulk's length has come, leaves the prefix that the message would have without the bulk.
+    fn read_head(&mut self) -> Result<Filling, Status> {
+        match self.encoded[..] {
+            [0, a, b, c, d, BULK_TAG, .., last] if last < 0x80 => {
+                let len = decode_varint(&mut &self.encoded[PREFIX + 1..]).map_err(|_| wrong_length())?;
+                let whole = u32::from_be_bytes([a, b, c, d]);
+                if whole as usize > LONGEST_MESSAGE {
+                    return Err(Status::invalid_argument("the message is too long"));
+                }
+                let field = len.saturating_add((self.encoded.len() - PREFIX) as u64);
+                let rest = u64::from(whole).checked_sub(field).ok_or_else(wrong_length)?;
+                self.encoded.truncate(1);
+                self.encoded.put_u32(rest as u32);
+                Ok(if len == 0 { Filling::Whole(Bytes::new()) } else { Filling::Announced(len as usize) })
             }
-            _ => {
-                let mut buffer = Buffer::new(len);
-                self.copy_to(&mut buffer);
-                buffer.freeze()
-            }
+            [0, _, _, _, _, BULK_TAG, ..] if self.encoded.len() < LONGEST_HEAD => Ok(Filling::Unknown),
+            _ => Ok(if self.encoded.len() <= PREFIX { Filling::Unknown } else { Filling::Absent }),
         }
     }
 
-    fn copy_to(&mut self, mut target: &mut [u8]) {
-        self.len -= target.len();
-        while let Some(frame) = self.queue.front_mut().filter(|_| !target.is_empty()) {
-            let (now, later) = target.split_at_mut(target.len().min(frame.len()));
-            frame.copy_to_slice(now);
-            target = later;
-            if frame.is_empty() {
-                self.queue.pop_front();
+    fn finish(self) -> Result<(Bytes, Bulk), Status> {
+        let rest = (self.encoded.len().saturating_sub(PREFIX) as u32).to_be_bytes();
+        match self.bulk {
+            Filling::Unknown | Filling::Absent => Ok((self.encoded.into(), Bulk::default())),
+            Filling::Whole(bulk) if self.encoded[1..PREFIX] == rest => {
+                Ok((self.encoded.into(), Bulk(vec![bulk])))
             }
+            _ => Err(wrong_length()),
         }
     }
 }
@@ -189,8 +221,10 @@ mod tests {
         [&[0], &(message.encoded_len() as u32).to_be_bytes()[..], &message.encode_to_vec()].concat().into()
     }
 
-    fn frames(wire: &[u8], step: usize) -> Frames {
-        Frames { queue: wire.chunks(step).map(Bytes::copy_from_slice).collect(), len: wire.len() }
+    fn arrive(wire: &[u8], step: usize, placing: Placing) -> Result<(Bytes, Bulk), Status> {
+        let mut message = Arriving::new(placing);
+        wire.chunks(step).try_for_each(|frame| message.push(Bytes::copy_from_slice(frame)))?;
+        message.finish()
     }
 
     #[test]
@@ -205,11 +239,14 @@ mod tests {
             assert_eq!(wire[..PREFIX], framed(&full)[..PREFIX]);
 
             for step in [1, 7, 4096, usize::MAX] {
-                let (encoded, arrived) = frames(&wire, step).cut(Placing::Aligned).unwrap();
+                let (encoded, arrived) = arrive(&wire, step, Placing::Aligned).unwrap();
                 assert_eq!((encoded, &arrived.0[0]), (framed(&lean), &bulk));
                 assert!(len <= SMALL || arrived.0[0].as_ptr().addr() % onefold_block::ALIGN == 0);
             }
-            assert!(frames(&wire[..wire.len() - 1], 9).cut(Placing::Anywhere).is_none());
+            assert_eq!(arrive(&wire, usize::MAX, Placing::Anywhere).unwrap().1.0, [bulk]);
+            for wrong in [&wire[..wire.len() - 1], &wire[..PREFIX + 4], &[&wire[..], &[0]].concat()] {
+                assert!(arrive(wrong, 9, Placing::Anywhere).is_err());
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ use tonic::body::Body;
 use tonic::codegen::Service;
 
 use super::Caller;
-use crate::framing::{self, Bulk, CONNECTION_WINDOW, LONGEST_FRAME, Placing, STREAM_WINDOW, Whole};
+use crate::framing::{self, Bulk, CONNECTION_WINDOW, Placing, REPLY_FRAME, STREAM_WINDOW, Whole};
 use crate::greeting::Greeting;
 use crate::socket::Socket;
 use crate::status::{broken, not_delivered};
@@ -50,7 +50,7 @@ impl Channel {
         let (sender, connection) = h2::client::Builder::new()
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(LONGEST_FRAME)
+            .max_frame_size(REPLY_FRAME)
             .enable_push(false)
             // `h2` forgets reset streams by the system's clock, which a simulation cannot replay.
             .max_concurrent_reset_streams(0)

@@ -20,7 +20,7 @@ use tonic::codegen::Service;
 use super::Served;
 use super::gate::HELLO;
 use crate::Stream;
-use crate::framing::{self, Bulk, CONNECTION_WINDOW, LONGEST_FRAME, LONGEST_MESSAGE, Placing, STREAM_WINDOW};
+use crate::framing::{self, Bulk, CONNECTION_WINDOW, LONGEST_MESSAGE, Placing, REQUEST_FRAME, STREAM_WINDOW};
 use crate::proto::dedup_server::DedupServer;
 use crate::proto::disks_server::DisksServer;
 use crate::proto::node_server::NodeServer;
@@ -37,7 +37,7 @@ pub(super) async fn answer_all(served: Arc<Served>, stream: Box<dyn Stream>, fro
         let mut connection = h2::server::Builder::new()
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(LONGEST_FRAME)
+            .max_frame_size(REQUEST_FRAME)
             .max_concurrent_streams(MOST_CALLS)
             // Callers have proved the secret, and after a pause they may have given up on any number of calls.
             .max_pending_accept_reset_streams(usize::MAX)
