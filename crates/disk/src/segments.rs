@@ -20,7 +20,7 @@ use crate::service::Service;
 const OPEN_FILES: usize = 512;
 /// Longer reads go past the page cache. A restore reads each byte once, so caching it only costs a copy,
 /// and pushes out the manifests and tree nodes that are read again.
-const DIRECT_FROM: usize = 32 << 10;
+pub(crate) const DIRECT_FROM: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Footprint {

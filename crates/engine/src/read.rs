@@ -55,40 +55,57 @@ fn split(range: Range<u32>, step: u32) -> impl Iterator<Item = Range<u32>> {
 
 impl Engine {
     pub(crate) async fn read_blocks(&self, addresses: &[Address]) -> Result<Vec<Block>> {
-        let extents = addresses.chunk_by(|a, b| a.run == b.run && a.number + 1 == b.number);
-        let read = |extent| async move {
-            match self.read_extent(extent).await {
-                // The run may have moved since its layout was cached.
-                Err(_) => Box::pin(self.read_afresh(extent)).await,
-                blocks => blocks,
-            }
-        };
-        Ok(try_join_all(extents.map(read)).await?.into_iter().flatten().collect())
+        if addresses.is_sorted_by(|a, b| a.run == b.run && a.number < b.number) {
+            return self.read_run(addresses).await;
+        }
+        // A later backup weaves among the runs of earlier ones, and may repeat a block.
+        let mut sorted = addresses.to_vec();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let reads = sorted.chunk_by(|a, b| a.run == b.run).map(|of_run| self.read_run(of_run));
+        let blocks: Vec<Block> = try_join_all(reads).await?.into_iter().flatten().collect();
+        Ok(addresses.iter().map(|wanted| blocks[sorted.partition_point(|at| at < wanted)].clone()).collect())
+    }
+
+    /// The addresses are of one run, in order.
+    async fn read_run(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        match self.read_extents(addresses).await {
+            // The run may have moved since its layout was cached.
+            Err(_) => Box::pin(self.read_afresh(addresses)).await,
+            blocks => blocks,
+        }
     }
 
     async fn read_afresh(&self, addresses: &[Address]) -> Result<Vec<Block>> {
         self.forget_layout(addresses[0].run);
-        let blocks = self.read_extent(addresses).await;
+        let blocks = self.read_extents(addresses).await;
         if let Err(Error::Damaged(_)) = blocks {
             self.0.counters.damaged_reads.fetch_add(1, Relaxed);
         }
         blocks
     }
 
-    async fn read_extent(&self, addresses: &[Address]) -> Result<Vec<Block>> {
-        let layout = self.layout(addresses[0].run).await?;
+    async fn read_extents(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        let Some(first) = addresses.first() else { return Ok(Vec::new()) };
+        let layout = self.layout(first.run).await?;
         let entries: Vec<&Entry> =
             addresses.iter().map(|at| layout.manifest.entry(at)).collect::<Result<_>>()?;
+        // Reading through a gap costs less than another read, and at most triples what a block takes.
+        let is_near = |a: &&Entry, b: &&Entry| (a.range.end..b.range.start).len() <= 2 * b.range.len();
+        let reads = entries.chunk_by(is_near).map(|extent| self.read_extent(&layout.spread, extent));
+        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    async fn read_extent(&self, spread: &Spread, entries: &[&Entry]) -> Result<Vec<Block>> {
         let range = entries[0].range.start..entries[entries.len() - 1].range.end;
         let view = self.view();
-        let extent = self.read_body(&view, &layout.spread, range, Check::Caller).await?;
+        let extent = self.read_body(&view, spread, range, Check::Caller).await?;
         let mut blocks = Vec::with_capacity(entries.len());
         for entry in entries {
             let mut stored = extent.slice(entry.range.clone());
             if !entry.matches(&stored) {
                 let matches = |bytes: &[u8]| entry.matches(bytes);
-                stored =
-                    Box::pin(self.read_suspect(&view, &layout.spread, entry.range.clone(), matches)).await?;
+                stored = Box::pin(self.read_suspect(&view, spread, entry.range.clone(), matches)).await?;
             }
             blocks.push(entry.block(stored)?);
         }

@@ -42,6 +42,10 @@ pub trait FileSystem: Send + Sync {
     /// Makes the folder's names last.
     fn sync(&self) -> io::Result<()>;
     fn space(&self) -> io::Result<Space>;
+    /// The same for folders of one real file system.
+    fn device(&self) -> io::Result<Option<u64>> {
+        Ok(None)
+    }
 }
 
 pub trait File: Send + Sync {

@@ -77,6 +77,10 @@ impl FileSystem for Folder {
         self.handle.sync_all()
     }
 
+    fn device(&self) -> io::Result<Option<u64>> {
+        Ok(Some(self.handle.metadata()?.dev()))
+    }
+
     fn space(&self) -> io::Result<Space> {
         let stats = rustix::fs::fstatvfs(&self.handle)?;
         Ok(Space { total: stats.f_blocks * stats.f_frsize, free: stats.f_bavail * stats.f_frsize })

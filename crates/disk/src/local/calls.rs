@@ -75,7 +75,13 @@ impl Disk for LocalDisk {
         {
             return Ok(Some(bytes));
         }
-        self.wait_for(move |disk| disk.read(&key, range, check)).await
+        // The job has the turn, so that a caller which stops waiting neither keeps it nor frees it early.
+        let turn = self.0.depth.enter(range.len()).await;
+        self.wait_for(move |disk| {
+            let _turn = turn;
+            disk.read(&key, range, check)
+        })
+        .await
     }
 
     async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()> {

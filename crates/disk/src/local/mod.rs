@@ -2,6 +2,7 @@
 
 mod calls;
 mod compaction;
+mod depth;
 mod plan;
 mod room;
 
@@ -18,6 +19,7 @@ use tokio::time::timeout;
 
 pub use plan::SegmentId;
 
+use self::depth::Depth;
 use crate::Label;
 use crate::appender::Appender;
 use crate::fragments::{self, Fragments};
@@ -57,6 +59,7 @@ struct Parts {
     segment_bytes: u64,
     io: Pool,
     jobs: Arc<Semaphore>,
+    depth: Depth,
     fs: Arc<dyn FileSystem>,
     service: Arc<Service>,
     reserve: Arc<Reserve>,
@@ -90,6 +93,7 @@ impl LocalDisk {
             segment_bytes,
             io,
             jobs: Semaphore::new(JOBS).into(),
+            depth: Depth::of(fs.device()?),
             fs,
             service,
             reserve,
