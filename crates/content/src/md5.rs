@@ -53,10 +53,10 @@ impl Lane {
         self.waits_for.is_some_and(|level| self.unhashed > level)
     }
 
-    fn take(&mut self) -> Option<(Md5State, Bytes)> {
+    fn take(&mut self, most: usize) -> Option<(Md5State, Bytes)> {
         let front = self.backlog.front_mut()?;
         let hash = self.hash.take()?;
-        let piece = front.slice(..front.len().min(ROUND));
+        let piece = front.slice(..front.len().min(most));
         front.advance(piece.len());
         if front.is_empty() {
             self.backlog.pop_front();
@@ -109,10 +109,12 @@ impl Lanes {
     fn round(self: Arc<Self>) {
         let (ids, (mut hashes, pieces)): (Vec<u64>, (Vec<Md5State>, Vec<Bytes>)) = {
             let mut state = self.state.lock();
-            let most = if self.hashes_singly(&state) { 1 } else { MOST_LANES };
+            // Each round may wake another thread on another core, which a stream alone pays for by itself.
+            let (most, bytes) =
+                if self.hashes_singly(&state) { (1, usize::MAX) } else { (MOST_LANES, ROUND) };
             let mut lanes: Vec<_> = state.lanes.iter_mut().collect();
             lanes.sort_by_key(|(_, lane)| !lane.is_blocked());
-            lanes.into_iter().filter_map(|(id, lane)| Some((*id, lane.take()?))).take(most).unzip()
+            lanes.into_iter().filter_map(|(id, lane)| Some((*id, lane.take(bytes)?))).take(most).unzip()
         };
         update(self.kernel, &mut hashes, pieces.iter().map(|piece| &piece[..]).collect());
 

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use onefold_block::{Address, Block, Content, Error, Kind, Result};
 use onefold_reduce::{MAX_CHUNK, unpack};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Contents;
 use crate::tree::children;
+use crate::writer::stopping;
 
 const WINDOW: u64 = 2 << 20;
 const WINDOWS_AHEAD: usize = 3;
@@ -58,7 +60,11 @@ impl Contents {
             let spans = contents.next_window(&mut stack, window).await?;
             Ok((!spans.is_empty()).then_some((spans, (contents, stack, room))))
         })
-        .map_ok(move |spans| fetcher.clone().fetch(spans))
+        .map_ok(move |spans| {
+            let fetching = fetcher.clone().fetch(spans);
+            // A task goes on while the client is being written to, and checks its blocks on another core.
+            if total > window { spawn(fetching).right_future() } else { fetching.left_future() }
+        })
         .try_buffered(ahead)
         .map_ok(|pieces| stream::iter(pieces.into_iter().map(Ok)))
         .try_flatten()
@@ -106,6 +112,12 @@ impl Contents {
         }
         Ok(pieces)
     }
+}
+
+fn spawn<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
+    AbortOnDropHandle::new(tokio::spawn(work)).map(|ended| ended.unwrap_or_else(|_| Err(stopping())))
 }
 
 enum Opened {

@@ -95,3 +95,15 @@ async fn joined_parts_read_as_one_and_a_small_range_reads_few_blocks() {
     assert_eq!(read(&contents, &joined, 1_000_000, 1_000_010).await, whole[1_000_000..1_000_010]);
     assert!(store.blocks_read() - before <= 5);
 }
+
+#[tokio::test]
+async fn an_object_of_some_hundred_chunks_stores_no_pointer_block() {
+    for (len, is_flat) in [(20 * MIB, true), (48 * MIB, false)] {
+        let (store, contents) = contents(64 * MIB);
+        let bytes = noise(1, len);
+        let content = write(&contents, &DOMAIN, &bytes).await.content;
+        assert!(matches!(content, Content::Carried(_)));
+        assert_eq!(store.stored_bytes() == len, is_flat);
+        assert!(read(&contents, &content, 0, len).await == bytes);
+    }
+}

@@ -16,6 +16,8 @@ const MOST_CHILDREN: usize = 256;
 const CUT_ODDS: u8 = 64;
 /// The largest root that rides in a log record.
 const MOST_CARRIED: usize = 32 << 10;
+/// A tree of no more leaves is one pointer block, which can be carried. It then needs no run of its own.
+const MOST_FLAT: usize = MOST_CARRIED / (size_of::<Address>() + size_of::<u32>()) - 1;
 
 /// Where the root of a new tree goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,17 +54,25 @@ pub(crate) fn children(pointer: &Block) -> Result<Vec<Child>> {
 pub(crate) struct Builder {
     pub blocks: Arc<dyn BlockWriter>,
     pub domain: Domain,
+    /// The leaves, until they are too many for one pointer block.
+    flat: Vec<Child>,
     /// The children that have no parent yet, lowest level first.
     levels: Vec<Vec<Child>>,
 }
 
 impl Builder {
     pub fn new(blocks: Arc<dyn BlockWriter>, domain: Domain) -> Self {
-        Self { blocks, domain, levels: Vec::new() }
+        Self { blocks, domain, flat: Vec::new(), levels: Vec::new() }
     }
 
     pub async fn push(&mut self, child: Child) -> Result<()> {
-        self.push_at(0, child).await
+        self.flat.push(child);
+        if self.flat.len() > MOST_FLAT || !self.levels.is_empty() {
+            for child in std::mem::take(&mut self.flat) {
+                self.push_at(0, child).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn push_content(&mut self, content: Content, len: u64) -> Result<()> {
@@ -98,10 +108,10 @@ impl Builder {
             level += 1;
             self.push_at(level, parent).await?;
         }
-        match self.levels.pop().as_deref() {
-            None => Ok(Content::Empty),
-            Some([only]) => self.blocks.commit().await.map(|()| Content::Stored(only.address)),
-            Some(top) => self.finish_with(self.pointer(top), root).await,
+        match self.levels.last().unwrap_or(&self.flat).as_slice() {
+            [] => Ok(Content::Empty),
+            [only] => self.blocks.commit().await.map(|()| Content::Stored(only.address)),
+            top => self.finish_with(self.pointer(top), root).await,
         }
     }
 

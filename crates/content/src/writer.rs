@@ -151,7 +151,7 @@ impl ContentWriter {
     async fn put_until(&mut self, in_flight: usize) -> Result<()> {
         while self.reducing.len() > in_flight || self.reducing.front().is_some_and(JoinHandle::is_finished) {
             let Some(task) = self.reducing.pop_front() else { break };
-            let chunks = task.await.map_err(|_| Error::Unavailable("the node is stopping".into()))??;
+            let chunks = task.await.map_err(|_| stopping())??;
             let mut new = Vec::new();
             let order: Vec<(Option<Address>, u64)> = chunks
                 .into_iter()
@@ -172,6 +172,10 @@ impl ContentWriter {
         }
         Ok(())
     }
+}
+
+pub(crate) fn stopping() -> Error {
+    Error::Unavailable("the node is stopping".into())
 }
 
 async fn reduce_chunks(

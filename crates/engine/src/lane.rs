@@ -14,6 +14,8 @@ use tokio::sync::watch;
 use crate::Engine;
 
 pub(crate) const RUN_BYTES: usize = 8 << 20;
+/// A shared run this long gains less from company than its writers lose by waiting.
+const WORTH_A_SYNC: usize = 2 << 20;
 /// Reading one block of a run reads its whole manifest.
 const RUN_BLOCKS: usize = 512;
 
@@ -76,8 +78,8 @@ impl Lane {
     }
 
     fn seal_if_due(self: &Arc<Self>, engine: &Engine, state: &mut State) {
-        let may_write = self.flow == Flow::Stream || state.being_written == 0;
-        if may_write && state.open.as_ref().is_some_and(|open| open.wanted) {
+        let is_alone = self.flow == Flow::Stream || state.being_written == 0;
+        if state.open.as_ref().is_some_and(|open| open.wanted && (is_alone || open.bytes >= WORTH_A_SYNC)) {
             self.seal(engine, state);
         }
     }

@@ -1,6 +1,7 @@
 //! A block before and after compression.
 
 use std::cell::RefCell;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use onefold_block::{Address, Block, CodecId, Domain, DomainId, Error, Fingerprint, Kind, Result};
@@ -20,7 +21,8 @@ pub struct Plain {
     domain: DomainId,
     kind: Kind,
     children: Vec<Address>,
-    may_shrink: bool,
+    /// Judged only when asked, which a duplicate never is.
+    may_shrink: OnceLock<bool>,
     pub fingerprint: Fingerprint,
     pub bytes: Bytes,
 }
@@ -42,19 +44,19 @@ impl Plain {
         children: Vec<Address>,
         bytes: Bytes,
     ) -> Self {
-        Self { domain: domain.id, kind, children, may_shrink: !looks_random(&bytes), fingerprint, bytes }
+        Self { domain: domain.id, kind, children, may_shrink: OnceLock::new(), fingerprint, bytes }
     }
 
     /// If not, packing it costs nothing.
     pub fn may_shrink(&self) -> bool {
-        self.may_shrink
+        *self.may_shrink.get_or_init(|| !looks_random(&self.bytes))
     }
 
     /// Compresses the block if that saves enough to pay for unpacking it on every read.
     pub fn pack(self) -> Block {
         let len = self.bytes.len();
         let packed = self
-            .may_shrink
+            .may_shrink()
             .then(|| PACKER.with_borrow_mut(|packer| packer.compress(&self.bytes)).ok())
             .flatten()
             .filter(|packed| packed.len() < len - len / 32);
