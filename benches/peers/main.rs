@@ -3,6 +3,7 @@
 //! `cargo bench --bench peers -- --help` lists the options. Progress goes to stderr and the table to stdout.
 
 mod bodies;
+mod disk;
 mod load;
 mod minio;
 mod report;
@@ -83,6 +84,7 @@ async fn main() -> Result<()> {
 
     let mut report = Report::default();
     for round in 1..=options.rounds {
+        report.bare_disk.push(disk::bare_rate(&dir, options.duration / 2)?);
         for group in &groups {
             for &kind in &kinds {
                 // A cluster of MinIO now and then fails a write soon after it starts. Onefold gets one try.

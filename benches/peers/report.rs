@@ -32,6 +32,7 @@ pub struct Report {
     rows: Vec<(Row, [Vec<Sample>; 2])>,
     /// The highest of each round, in bytes.
     peak_memory: [BTreeMap<u32, u64>; 2],
+    pub bare_disk: Vec<f64>,
 }
 
 impl Report {
@@ -57,7 +58,8 @@ impl Report {
         for cells in lines.chain([self.memory_cells()]) {
             table += &format!("| {} |\n", cells.join(" | "));
         }
-        table
+        let bare = cell(median(self.bare_disk.iter().copied()), " MiB/s");
+        table + &format!("\nWith parity, the bare disk takes {bare} of data.\n")
     }
 
     fn memory_cells(&self) -> [String; 8] {
