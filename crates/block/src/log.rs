@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, OwnerId, Result};
+use crate::{Address, Error, OwnerId, Result};
 
 /// A record's place in its owner's log. Numbers have no gaps, and run on across takeovers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -63,4 +63,9 @@ pub trait Log: Send + Sync {
     /// Records that the committed tree at `root` holds every record before `next`, and lets those go.
     /// It may run beside an append. After an error either checkpoint may stand, and it may be tried again.
     async fn checkpoint(&self, root: Option<Address>, next: RecordNumber) -> Result<()>;
+
+    /// Tells why, once the handle has become useless without any call having failed.
+    async fn ended(&self) -> Error {
+        std::future::pending().await
+    }
 }

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use onefold_block::{Address, Error, Log, LogStore, OwnerId, RecordNumber, Recovered, Result, Tenure};
 use onefold_control::{Change, Claim};
 use onefold_disk::Payload;
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, SetOnce};
 
 use self::quorum::Quorum;
 use crate::Engine;
@@ -32,6 +32,8 @@ struct ReplicatedLog {
     quorum: RwLock<Result<Quorum>>,
     /// None while an append is under way, and for good after one has failed.
     next: parking_lot::Mutex<Option<RecordNumber>>,
+    /// Why a move failed. An idle log has no call that would tell its holder.
+    ended: SetOnce<Error>,
 }
 
 #[async_trait]
@@ -40,7 +42,8 @@ impl LogStore for Engine {
         let (quorum, state, records) = self.take_over(owner, Claim::Tenure(tenure)).await?;
         let next = parking_lot::Mutex::new(Some(state.first.plus(records.len())));
         let (generation, quorum) = (quorum.log.generation.into(), RwLock::new(Ok(quorum)));
-        let log = Arc::new(ReplicatedLog { engine: self.clone(), generation, quorum, next });
+        let log =
+            Arc::new(ReplicatedLog { engine: self.clone(), generation, quorum, next, ended: SetOnce::new() });
         // The first range's log is never retired, so one node at a time does this.
         if owner == OwnerId(0) {
             self.spawn(trim_retired(Arc::downgrade(&log)));
@@ -74,8 +77,9 @@ async fn follow_disks(log: Weak<ReplicatedLog>) {
             && log.next.lock().is_some()
         {
             let moved = log.engine.take_over(id.owner, Claim::Holds(id.generation)).await;
-            if let Ok((quorum, ..)) = &moved {
-                log.generation.store(quorum.log.generation, Ordering::Relaxed);
+            match &moved {
+                Ok((quorum, ..)) => log.generation.store(quorum.log.generation, Ordering::Relaxed),
+                Err(error) => drop(log.ended.set(error.clone())),
             }
             *quorum = moved.map(|(quorum, ..)| quorum);
         }
@@ -109,5 +113,9 @@ impl Log for ReplicatedLog {
         let state = self.engine.0.control.change(change).await?;
         self.engine.trim(&state.logs[&log.owner].disks, log, next);
         Ok(())
+    }
+
+    async fn ended(&self) -> Error {
+        self.ended.wait().await.clone()
     }
 }

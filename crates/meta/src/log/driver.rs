@@ -66,6 +66,8 @@ impl Driver {
 
     /// Serves until the session ends or `stop` resolves. An append is never cut short.
     pub async fn run(mut self, stop: &mut oneshot::Receiver<()>, share: &mut Share) -> Then {
+        let log = self.log.clone();
+        let mut ended = log.ended();
         let then = loop {
             if let Err(why) = self.session.view() {
                 break if why == Error::Deposed { Then::Stop } else { Then::Reopen };
@@ -77,6 +79,7 @@ impl Driver {
                     self.session.end(closed());
                     break Then::Stop;
                 }
+                why = &mut ended => drop(self.session.end(why)),
                 event = self.merger.event() => match event {
                     Some(Ok(merged)) => self.merge_succeeded(merged),
                     Some(Err(error)) => self.merge_failed(error),

@@ -129,3 +129,14 @@ async fn a_record_that_does_not_decode_is_never_skipped() {
     let opened = maps(&store, manual()).open(OwnerId(1), Tenure(0)).await;
     assert!(matches!(opened, Err(Error::Damaged(_))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_map_reopens_a_log_that_has_ended() {
+    let store = Store::default();
+    let map = open(&store, manual()).await;
+    put(&map, 1, value(1)).await.unwrap();
+    store.end.notify_one();
+    until(async || store.calls(Call::Open) == 2).await;
+    until(async || map.merge().await.is_ok()).await;
+    assert_eq!(get(&map, 1).await, Some(value(1)));
+}

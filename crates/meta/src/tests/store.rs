@@ -10,7 +10,7 @@ use onefold_block::{
     OwnerId, RecordNumber, Recovered, Result, Tenure,
 };
 use parking_lot::Mutex;
-use tokio::sync::{OwnedRwLockWriteGuard, RwLock};
+use tokio::sync::{Notify, OwnedRwLockWriteGuard, RwLock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Call {
@@ -34,6 +34,8 @@ pub enum Fate {
 #[derive(Clone, Default)]
 pub struct Store {
     pub memory: MemoryStore,
+    /// Ends the open handle of a log.
+    pub end: Arc<Notify>,
     plans: Arc<Mutex<BTreeMap<Call, Plan>>>,
 }
 
@@ -143,5 +145,10 @@ impl Log for Through<Arc<dyn Log>> {
             self.1.checkpoint(root, next).await
         };
         self.0.pass(Call::Checkpoint, checkpoint).await
+    }
+
+    async fn ended(&self) -> Error {
+        self.0.end.notified().await;
+        Error::Unavailable("the log was made to end".into())
     }
 }

@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use onefold_block::LogStore;
+use onefold_control::{Change, Claim, Control, RangeChange};
 use onefold_engine::Health;
 use onefold_objects::Error;
 
 use super::machine::{Bay, Client, Machine, healed, noise};
-use crate::Node;
+use crate::{Config, Node};
 
 const SIZES: [usize; 4] = [300, 50_000, 900_000, 5_000_000];
 
@@ -183,4 +185,22 @@ async fn with_half_its_disks_gone_a_node_refuses_to_start_and_touches_nothing() 
 
     machine.bays = whole;
     assert_holds(&machine.restart().await, 0..4).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_whose_move_fails_says_so_without_being_called() {
+    let mut machine = Machine::new(1, 6);
+    let (config, env) = machine.config();
+    let node = Node::start(Config { access: false, ..config }, env).await.unwrap();
+    let state = node.control.change(Change::Ranges(RangeChange::Found(node.storage.node))).await.unwrap();
+    let range = state.ranges.holding(b"").unwrap();
+    let log = node.engine.open(range.log, range.tenure).await.unwrap().log;
+
+    // The claim makes the move fail, and the loss of one of the log's disks starts it.
+    let claim = Change::ClaimLog { owner: range.log, claim: Claim::Tenure(range.tenure) };
+    let state = node.control.change(claim).await.unwrap();
+    let path = &state.disks[&state.logs[&range.log].disks[0]].path;
+    machine.bays[path.split('/').nth(2).unwrap().parse::<usize>().unwrap()].disk.set_broken(true);
+    let ended = tokio::time::timeout(Duration::from_secs(60), log.ended()).await;
+    assert_eq!(ended, Ok(onefold_block::Error::Deposed));
 }
