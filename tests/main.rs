@@ -8,6 +8,7 @@ mod addressing;
 mod buckets;
 mod checksums;
 mod cluster;
+mod collection;
 mod conditions;
 mod copies;
 mod dedup;

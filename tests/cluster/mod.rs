@@ -2,6 +2,7 @@
 //!
 //! One cluster runs at a time, because the tests hold it to deadlines.
 
+mod collection;
 mod failures;
 mod growth;
 mod load;

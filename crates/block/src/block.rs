@@ -54,6 +54,17 @@ pub enum Content {
     Stored(Address),
 }
 
+impl Content {
+    /// The stored blocks that it refers to directly.
+    pub fn addresses(&self) -> &[Address] {
+        match self {
+            Self::Empty => &[],
+            Self::Carried(block) => &block.children,
+            Self::Stored(address) => std::slice::from_ref(address),
+        }
+    }
+}
+
 /// A dedup domain with its key. Without the key nobody can tell which bytes a fingerprint stands for.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Domain {

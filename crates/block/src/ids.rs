@@ -39,7 +39,7 @@ id! {
     OwnerId
 }
 id! {
-    /// The period of garbage collection in which an operation began.
+    /// A period of garbage collection. Each cycle begins two or more.
     Epoch
 }
 
@@ -62,7 +62,7 @@ pub struct Generation {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId {
-    /// Its leading bits name the run's group.
+    /// Random leading bits, which name the run's group; then [`Self::is_tree`] and [`Self::epoch`].
     pub position: u64,
     pub serial: Serial,
 }
@@ -78,6 +78,23 @@ impl Serial {
 }
 
 impl RunId {
+    const TREE: u64 = 1 << 32;
+
+    pub fn new(random: u64, is_tree: bool, epoch: Epoch, serial: Serial) -> Self {
+        assert!(epoch.0 < Self::TREE, "epochs last for over a century at one a second");
+        Self { position: (random << 33) | if is_tree { Self::TREE } else { 0 } | epoch.0, serial }
+    }
+
+    /// Whether its blocks may have children. Marking never reads the others.
+    pub fn is_tree(self) -> bool {
+        self.position & Self::TREE != 0
+    }
+
+    /// The epoch in which it was named.
+    pub fn epoch(self) -> Epoch {
+        Epoch(self.position % Self::TREE)
+    }
+
     /// Bytes that sort as the ids do.
     pub fn to_key(self) -> [u8; 20] {
         let mut key = [0; 20];

@@ -22,4 +22,4 @@ pub use log::{Log, LogStore, RecordNumber, Recovered, Sealed, Tenure};
 pub use memory::MemoryStore;
 pub use peer::{CallError, Handler, Messenger, Peer, Topic};
 pub use shard::Shard;
-pub use store::{BlockStore, BlockWriter, Flow};
+pub use store::{BlockStore, BlockWriter, Flow, Hold};

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::{
-    Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Log, LogStore, OwnerId,
+    Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Hold, Log, LogStore, OwnerId,
     RecordNumber, Recovered, Result, RunId, Serial, Tenure,
 };
 
@@ -49,13 +49,28 @@ impl MemoryStore {
     }
 }
 
-#[async_trait]
-impl BlockStore for MemoryStore {
-    fn epoch(&self) -> Epoch {
-        Epoch::default()
+/// It collects nothing.
+impl Hold for MemoryStore {
+    fn writer(self: Arc<Self>, _: Flow) -> Box<dyn BlockWriter> {
+        self.upkeep_writer()
     }
 
-    fn writer(&self, _: Epoch, _: Flow) -> Box<dyn BlockWriter> {
+    fn keep(&self, _: &[Address]) -> bool {
+        true
+    }
+
+    fn claim(&self) -> Result<Epoch> {
+        Ok(Epoch::default())
+    }
+}
+
+#[async_trait]
+impl BlockStore for MemoryStore {
+    fn hold(&self) -> Arc<dyn Hold> {
+        Arc::new(self.clone())
+    }
+
+    fn upkeep_writer(&self) -> Box<dyn BlockWriter> {
         Box::new(Writer { store: self.clone(), pending: Mutex::default() })
     }
 

@@ -17,6 +17,8 @@ pub enum Topic {
     /// Updates and queries for the owner of a key.
     Metadata,
     Status,
+    /// The steps of garbage collection, and of walks over the whole store.
+    Collection,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

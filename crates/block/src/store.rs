@@ -1,5 +1,7 @@
 //! The boundary between access nodes and the block engine.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use crate::{Address, Block, Epoch, Fingerprint, Result};
@@ -15,14 +17,32 @@ pub enum Flow {
 
 #[async_trait]
 pub trait BlockStore: Send + Sync {
-    /// The epoch that an operation beginning now belongs to.
-    fn epoch(&self) -> Epoch;
+    /// Begins a client's operation.
+    fn hold(&self) -> Arc<dyn Hold>;
 
-    fn writer(&self, epoch: Epoch, flow: Flow) -> Box<dyn BlockWriter>;
+    /// A writer with runs of its own, which may use the room that full disks keep back. No hold protects
+    /// its blocks, so it is only for work that a collection waits for, such as a merge.
+    fn upkeep_writer(&self) -> Box<dyn BlockWriter>;
 
     /// The committed blocks at `addresses`, in that order, each checked against its checksum. Neighbours
     /// are fetched as one extent and share its buffer, so copy what is kept for long.
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>>;
+}
+
+/// Keeps the blocks that one operation knows of from being collected, until it is dropped.
+///
+/// A hold becomes void if a collection goes ahead without having heard from its node.
+pub trait Hold: Send + Sync {
+    /// Every address that the writer returns is kept.
+    fn writer(self: Arc<Self>, flow: Flow) -> Box<dyn BlockWriter>;
+
+    /// Keeps committed trees, which must have been looked up after the hold began. If this returns false, a
+    /// collection came in between: look them up again under a new hold.
+    #[must_use]
+    fn keep(&self, roots: &[Address]) -> bool;
+
+    /// The epoch that an update with this hold's addresses may claim now. It fails if the hold is void.
+    fn claim(&self) -> Result<Epoch>;
 }
 
 /// One operation's writes. An address from it may go into a parent block at once, but into a log record

@@ -12,7 +12,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use onefold_block::{BlockStore, Content, Domain, Flow, Result};
+use onefold_block::{BlockStore, Content, Domain, Flow, Hold, Result};
 use onefold_env::Env;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -21,7 +21,7 @@ pub use tree::Root;
 pub use writer::{ContentWriter, Written};
 
 #[derive(Clone)]
-pub struct Contents(Arc<Shared>);
+pub struct Contents(Arc<Shared>, Option<Arc<dyn Hold>>);
 
 struct Shared {
     blocks: Arc<dyn BlockStore>,
@@ -34,7 +34,17 @@ impl Contents {
     /// `memory_bytes` bounds what all transfers together hold beyond their smallest step.
     pub fn new(blocks: Arc<dyn BlockStore>, env: Env, memory_bytes: usize) -> Self {
         let lanes = md5::Lanes::new(env.cpu.clone());
-        Self(Arc::new(Shared { blocks, env, lanes, budget: Arc::new(Semaphore::new(memory_bytes)) }))
+        Self(Arc::new(Shared { blocks, env, lanes, budget: Arc::new(Semaphore::new(memory_bytes)) }), None)
+    }
+
+    /// Begins an operation.
+    pub fn hold(&self) -> Arc<dyn Hold> {
+        self.0.blocks.hold()
+    }
+
+    /// A handle that writes under `hold`.
+    pub fn under(&self, hold: Arc<dyn Hold>) -> Self {
+        Self(self.0.clone(), Some(hold))
     }
 
     /// Joins trees, given with their lengths, by writing pointers only.
@@ -47,7 +57,7 @@ impl Contents {
     }
 
     fn block_writer(&self, flow: Flow) -> Arc<dyn onefold_block::BlockWriter> {
-        self.0.blocks.writer(self.0.blocks.epoch(), flow).into()
+        self.1.clone().unwrap_or_else(|| self.hold()).writer(flow).into()
     }
 
     /// Room for a transfer of `len` bytes that would hold `most` at a time.

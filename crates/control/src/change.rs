@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_block::{Address, DiskId, Error, NodeId, OwnerId, RecordNumber, Result};
+use onefold_block::{Address, DiskId, Epoch, Error, NodeId, OwnerId, RecordNumber, Result};
 use onefold_derrick::{Survives, place};
 use serde::{Deserialize, Serialize};
 
+use crate::Step;
 use crate::ranges::{Claim, RangeChange};
 use crate::state::{DiskInfo, GROUPS, LogState, NodeInfo, State};
 
@@ -51,6 +52,10 @@ pub enum Change {
         wanted: u64,
         undecodable: u64,
     },
+    /// Asks for a cycle of garbage collection that begins after this change.
+    WantCollection,
+    /// It fails with `Deposed` unless the epoch is still this one.
+    Collect(Epoch, Step),
 }
 
 impl State {
@@ -81,6 +86,8 @@ impl State {
                 self.upkeep.survives = self.upkeep.survives.least(survives);
             }
             Change::Surveyed { wanted, undecodable } => self.surveyed(wanted, undecodable),
+            Change::WantCollection => self.collection.wanted += 1,
+            Change::Collect(epoch, step) => self.collection.take(epoch, step)?,
         }
         self.number += 1;
         Ok(())

@@ -137,6 +137,8 @@ impl Cluster {
             };
             Some((id, problem))
         });
-        Report { can_vote: seat.store.stall().is_none(), problems: problems.collect() }
+        let full = seat.disks.iter().filter(|disk| disk.failure().is_none() && disk.is_full());
+        let full = full.map(|disk| disk.label().disk).collect();
+        Report { can_vote: seat.store.stall().is_none(), problems: problems.collect(), full }
     }
 }

@@ -2,6 +2,7 @@
 
 mod change;
 mod cluster;
+mod collection;
 mod enrol;
 mod follow;
 mod found;
@@ -20,10 +21,11 @@ mod voters;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use onefold_block::Result;
+use onefold_block::{Epoch, Error, Result};
 
 pub use change::{Change, Enrolment};
 pub use cluster::{Cluster, Settings};
+pub use collection::{Collection, Cycle, Outcome, Phase, Progress, Step, Verdict};
 pub use found::JoinError;
 pub use ranges::{Claim, Range, RangeChange, Ranges};
 pub use register::{Register, RegisterError};
@@ -45,6 +47,13 @@ pub trait Control: Send + Sync {
     /// Commits the change, and returns the state that it made. It is applied at most once, but after
     /// `Unavailable` it may have been, or may yet be.
     async fn change(&self, change: Change) -> Result<Arc<State>>;
+
+    /// Waits until this node knows of `epoch`.
+    async fn reach(&self, epoch: Epoch) -> Result<Arc<State>> {
+        let mut states = self.watch();
+        let state = states.wait_for(|state| state.collection.epoch >= epoch).await;
+        state.map(|state| state.clone()).map_err(|_| Error::Unavailable("the node has stopped".into()))
+    }
 
     /// Whether this node should do the cluster's upkeep. Two may think so at once.
     fn leads(&self) -> bool;

@@ -3,7 +3,7 @@
 //! Whatever is said of a node names one start of its process, so a late word about an earlier start does
 //! nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use onefold_block::{ClusterId, DiskId, Error, NodeId};
@@ -29,6 +29,7 @@ pub(crate) struct Report {
     /// Its register can be written.
     pub can_vote: bool,
     pub problems: BTreeMap<DiskId, String>,
+    pub full: BTreeSet<DiskId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,8 +146,10 @@ impl State {
         let member = self.members.get_mut(&node).filter(|member| member.start == start && !member.left);
         let (Some(member), Some(info)) = (member, self.nodes.get_mut(&node)) else { return };
         info.up = matches!(presence, Presence::Up(_));
+        self.full.retain(|disk| self.disks.get(disk).is_some_and(|disk| disk.node != node));
         match presence {
             Presence::Up(report) => {
+                self.full.extend(&report.full);
                 for (id, disk) in self.disks.iter_mut().filter(|(_, disk)| disk.node == node) {
                     disk.problem = report.problems.get(id).cloned();
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_block::{Address, ClusterId, DiskId, Epoch, NodeId, OwnerId, RecordNumber, RunId};
+use onefold_block::{Address, ClusterId, DiskId, NodeId, OwnerId, RecordNumber, RunId};
 use onefold_derrick::{Home, Survives};
 use serde::{Deserialize, Serialize};
 
@@ -17,12 +17,14 @@ pub struct State {
     pub survive: u32,
     /// The last incarnation granted.
     pub incarnation: u32,
-    pub epoch: Epoch,
+    pub collection: crate::Collection,
     pub nodes: BTreeMap<NodeId, NodeInfo>,
     pub members: BTreeMap<NodeId, crate::Member>,
     /// One set, or two while one gives way to the other.
     pub voters: Vec<BTreeSet<crate::Voter>>,
     pub disks: BTreeMap<DiskId, DiskInfo>,
+    /// The disks in service that have no room for clients' data.
+    pub full: BTreeSet<DiskId>,
     /// The disk of each component of each group. Their number is a power of two, and a group is a prefix
     /// of run positions.
     pub groups: Vec<Vec<DiskId>>,

@@ -1,7 +1,7 @@
 //! The dedup index: fingerprint to address, in one shard on each storage node.
 //!
-//! It is only a hint, and may be wrong in any way. A hit counts once the run's manifest has the block, and
-//! the run is synced on enough disks in service to survive what `status` says.
+//! It is only a hint, and may be wrong in any way. A hit counts once the run's manifest has the block, the
+//! verdict spares it, and the run is synced on enough disks in service to survive what `status` says.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -39,8 +39,10 @@ impl Record for Hint {
 }
 
 /// Half a fingerprint is plenty for a hint.
+const KEY_LEN: usize = 16;
+
 fn key(fingerprint: &Fingerprint) -> &[u8] {
-    &fingerprint.0[..16]
+    &fingerprint.0[..KEY_LEN]
 }
 
 impl LocalShard {
@@ -70,6 +72,36 @@ impl LocalShard {
             .run(move || job(&*index))
             .await
             .map_err(|error| Error::Unavailable(format!("dedup index: {error}")))
+    }
+
+    /// Up to `limit` hints from the key `from` on, each with half its fingerprint, and the key after them.
+    pub(crate) async fn page(&self, from: Vec<u8>, limit: usize) -> Result<(Vec<Address>, Option<Vec<u8>>)> {
+        let entries = self.run(move |index| index.scan(&from, &[u8::MAX; KEY_LEN + 1], limit)).await?;
+        let hint = |(key, value): &(Vec<u8>, Vec<u8>)| {
+            let Hint(run, number) = Hint::decode(value).ok()?;
+            let fingerprint = Fingerprint([key, &[0; KEY_LEN][..]].concat().try_into().ok()?);
+            Some(Address { run, number, fingerprint })
+        };
+        let next = entries.get(limit - 1).map(|(last, _)| [last, &[0][..]].concat());
+        Ok((entries.iter().filter_map(hint).collect(), next))
+    }
+
+    /// Removes these hints, but not those that have taken their places.
+    pub(crate) async fn forget(&self, hints: Vec<Address>) -> Result<()> {
+        self.run(move |index| {
+            let mut edits = Vec::new();
+            for Address { run, number, fingerprint } in hints {
+                if index.get(key(&fingerprint))? == Some(Hint(run, number).encode()) {
+                    edits.push((key(&fingerprint).into(), None));
+                }
+            }
+            index.write(edits)
+        })
+        .await
+    }
+
+    pub(crate) async fn reclaim(&self) -> Result<()> {
+        self.run(|index| index.reclaim()).await
     }
 
     async fn write(&self, edits: Vec<Edit>) -> Result<()> {
@@ -152,8 +184,11 @@ impl Engine {
         }
     }
 
-    pub(crate) async fn find_duplicates(&self, fingerprints: &[Fingerprint]) -> Vec<Option<Address>> {
-        let view = self.view();
+    pub(crate) async fn find_duplicates(
+        &self,
+        view: &View,
+        fingerprints: &[Fingerprint],
+    ) -> Vec<Option<Address>> {
         let look_up = |(shard, places): (Reached, Vec<usize>)| async move {
             let asked = places.iter().map(|&at| fingerprints[at]).collect();
             let hints = timeout(SILENCE, shard.ok()?.look_up(asked)).await.ok()?.ok()?;
@@ -168,8 +203,7 @@ impl Engine {
         }
 
         let mut found = vec![None; fingerprints.len()];
-        let confirmed =
-            join_all(by_run.into_iter().map(|(run, hints)| self.confirm(&view, run, hints))).await;
+        let confirmed = join_all(by_run.into_iter().map(|(run, hints)| self.confirm(view, run, hints))).await;
         confirmed.into_iter().flatten().for_each(|(at, address)| found[at] = Some(address));
         let hits = found.iter().flatten().count();
         self.0.counters.dedup_hits.fetch_add(hits as u64, Relaxed);
@@ -183,6 +217,12 @@ impl Engine {
         run: RunId,
         mut hints: Vec<(usize, Address)>,
     ) -> Vec<(usize, Address)> {
+        // A verdict that cannot be read spares nothing.
+        let spared = self.spared(view.state.collection.verdict, run).await;
+        hints.retain(|(_, address)| spared.as_ref().is_ok_and(|spared| spared.block(address.number)));
+        if hints.is_empty() {
+            return hints;
+        }
         // A cached layout may predate a repair or a restart, so a weak or old one gets a second look.
         for _ in 0..2 {
             let Ok(layout) = self.layout(run).await else { break };

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use onefold_block::{Address, Block, BlockStore, BlockWriter, Epoch, Flow, Result, RunId, Serial};
+use onefold_block::{Address, Block, BlockStore, BlockWriter, Flow, Hold, Result, RunId, Serial};
 use onefold_control::Control;
 use onefold_derrick::Class;
+use onefold_disk::Purpose;
 use onefold_env::Env;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Fleet;
 use crate::fleet::View;
+use crate::garbage::{Holds, Pages};
 use crate::irregular::Irregular;
 use crate::lane::Lane;
 use crate::layout::Layouts;
@@ -23,6 +25,7 @@ use crate::writer::Writer;
 pub struct Config {
     /// Granted to this process by the control state.
     pub incarnation: u32,
+    /// For manifests, and as much again for the verdict.
     pub cache_bytes: usize,
     /// For runs between coding and sync.
     pub write_bytes: usize,
@@ -34,6 +37,10 @@ pub struct Counters {
     pub dedup_hits: AtomicU64,
     pub dedup_misses: AtomicU64,
     pub runs_written: AtomicU64,
+    /// Runs of clients' blocks that it set out to write.
+    pub client_runs: AtomicU64,
+    /// It rises for as long as clients read or write.
+    pub client_calls: AtomicU64,
     pub runs_repaired: AtomicU64,
     /// Reads that had to use parity.
     pub decoded_reads: AtomicU64,
@@ -48,6 +55,8 @@ pub(crate) struct Shared {
     pub control: Arc<dyn Control>,
     pub fleet: Arc<dyn Fleet>,
     pub layouts: Layouts,
+    pub pages: Pages,
+    pub holds: Holds,
     pub counters: Counters,
     /// One permit a run being written.
     pub writing: Semaphore,
@@ -57,8 +66,10 @@ pub(crate) struct Shared {
     pub damaged: Mutex<BTreeSet<RunId>>,
     pub irregular: Irregular,
     pub stop: CancellationToken,
-    incarnation: u32,
-    serials: AtomicU64,
+    pub incarnation: u32,
+    /// Runs are counted apart, since marks are smallest when their serials have no gaps.
+    pub runs_named: AtomicU64,
+    pub generations_named: AtomicU64,
 }
 
 impl Engine {
@@ -75,15 +86,18 @@ impl Engine {
             control,
             fleet,
             layouts: Layouts::new(config.cache_bytes),
+            pages: Pages::new(config.cache_bytes),
+            holds: Holds::default(),
             counters: Counters::default(),
             writing: Semaphore::new((config.write_bytes / (2 * crate::lane::RUN_BYTES)).max(2)),
-            shared_data: Lane::new(Class::Data, Flow::Shared),
-            shared_tree: Lane::new(Class::Tree, Flow::Shared),
+            shared_data: Lane::new(Class::Data, Flow::Shared, Purpose::Client),
+            shared_tree: Lane::new(Class::Tree, Flow::Shared, Purpose::Client),
             damaged: Mutex::default(),
             irregular: Irregular::default(),
             stop,
             incarnation: config.incarnation,
-            serials: AtomicU64::new(0),
+            runs_named: AtomicU64::new(0),
+            generations_named: AtomicU64::new(0),
         }));
         engine.spawn(engine.clone().survey_forever());
         engine.spawn(engine.clone().mend_forever());
@@ -102,22 +116,23 @@ impl Engine {
         View { state: self.0.control.state(), fleet: self.0.fleet.clone() }
     }
 
-    pub(crate) fn next_serial(&self) -> Serial {
-        Serial { incarnation: self.0.incarnation, count: self.0.serials.fetch_add(1, Relaxed) }
+    pub(crate) fn next_serial(&self, counter: &AtomicU64) -> Serial {
+        Serial { incarnation: self.0.incarnation, count: counter.fetch_add(1, Relaxed) }
     }
 }
 
 #[async_trait]
 impl BlockStore for Engine {
-    fn epoch(&self) -> Epoch {
-        self.0.control.state().epoch
+    fn hold(&self) -> Arc<dyn Hold> {
+        Arc::new(self.open_hold())
     }
 
-    fn writer(&self, _: Epoch, flow: Flow) -> Box<dyn BlockWriter> {
-        Box::new(Writer::new(self.clone(), flow))
+    fn upkeep_writer(&self) -> Box<dyn BlockWriter> {
+        Box::new(Writer::upkeep(self.clone()))
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        self.0.counters.client_calls.fetch_add(1, Relaxed);
         self.read_blocks(addresses).await
     }
 }

@@ -2,12 +2,14 @@
 //!
 //! A lane has one open run, which is named when its first block comes. It is sealed when it is full, or
 //! when a writer commits. A shared lane makes that writer wait while an earlier run is being written, so
-//! that under load many small writes share a run and its syncs.
+//! that under load many small writes share a run and its syncs. A run takes no block in a later epoch than
+//! its own, since a collection may have judged it by then.
 
 use std::sync::Arc;
 
-use onefold_block::{Address, Block, Flow, Result, RunId};
+use onefold_block::{Address, Block, Epoch, Flow, Result, RunId};
 use onefold_derrick::Class;
+use onefold_disk::Purpose;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -23,6 +25,7 @@ pub(crate) type Outcome = watch::Receiver<Option<Result<()>>>;
 pub(crate) struct Lane {
     class: Class,
     flow: Flow,
+    purpose: Purpose,
     state: Mutex<State>,
 }
 
@@ -42,14 +45,22 @@ struct OpenRun {
 }
 
 impl Lane {
-    pub fn new(class: Class, flow: Flow) -> Arc<Self> {
-        Arc::new(Self { class, flow, state: Mutex::default() })
+    pub fn new(class: Class, flow: Flow, purpose: Purpose) -> Arc<Self> {
+        Arc::new(Self { class, flow, purpose, state: Mutex::default() })
     }
 
-    pub fn add(self: &Arc<Self>, engine: &Engine, block: Block) -> (Address, Outcome) {
+    pub fn add(self: &Arc<Self>, engine: &Engine, epoch: Epoch, block: Block) -> (Address, Outcome) {
         let mut state = self.state.lock();
+        if state.open.as_ref().is_some_and(|open| open.id.epoch() < epoch) {
+            self.seal(engine, &mut state);
+        }
         let run = state.open.get_or_insert_with(|| OpenRun {
-            id: RunId { position: engine.0.env.random.u64(), serial: engine.next_serial() },
+            id: RunId::new(
+                engine.0.env.random.u64(),
+                self.class == Class::Tree,
+                epoch,
+                engine.next_serial(&engine.0.runs_named),
+            ),
             blocks: Vec::new(),
             bytes: 0,
             wanted: false,
@@ -87,7 +98,7 @@ impl Lane {
         state.being_written += 1;
         let (lane, engine) = (self.clone(), engine.clone());
         tokio::spawn(async move {
-            outcome.send_replace(Some(engine.write_run(id, lane.class, blocks).await));
+            outcome.send_replace(Some(engine.write_run(id, lane.class, lane.purpose, blocks).await));
             let mut state = lane.state.lock();
             state.being_written -= 1;
             lane.seal_if_due(&engine, &mut state);

@@ -51,6 +51,13 @@ impl Spread {
         FragmentKey { run: self.run, generation: self.generation, index }
     }
 
+    /// What the fragments that were found count for, before parity.
+    pub fn stored_bytes(&self) -> u64 {
+        let share =
+            |&(index, _): &(u8, Home)| FragmentHead { key: self.key(index), shape: self.shape }.share();
+        self.holders.iter().map(share).sum()
+    }
+
     /// A disk in service that holds the fragment.
     pub fn holder(&self, index: u8, view: &View) -> Option<Home> {
         self.holders.iter().find(|(held, home)| *held == index && view.is_up(home)).map(|(_, home)| *home)

@@ -8,8 +8,9 @@ use onefold_block::{Address, Block, CodecId, DomainId, Error, Fingerprint, Kind,
 use onefold_disk::checksum;
 use serde::{Deserialize, Serialize};
 
+/// By block number. Compaction leaves gaps, so that the other blocks keep theirs.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Manifest(pub Vec<Entry>);
+pub(crate) struct Manifest(pub Vec<Option<Entry>>);
 
 impl Record for Manifest {
     const NAME: &'static str = "a run's manifest";
@@ -54,20 +55,41 @@ impl Manifest {
             pieces.push(stored);
             Entry { fingerprint, domain, kind, codec, plain_len, range, children_len, checksum }
         };
-        (Self(blocks.into_iter().map(entry).collect()), pieces)
+        (Self(blocks.into_iter().map(entry).map(Some).collect()), pieces)
     }
 
     pub fn entry(&self, address: &Address) -> Result<&Entry> {
-        let entry =
-            self.0.get(address.number as usize).filter(|entry| entry.fingerprint == address.fingerprint);
-        entry.ok_or_else(|| {
+        let entry = self.0.get(address.number as usize).and_then(Option::as_ref);
+        entry.filter(|entry| entry.fingerprint == address.fingerprint).ok_or_else(|| {
             Error::Damaged(format!("run {} does not hold block {}", address.run, address.number))
         })
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (u32, &Entry)> {
+        (0..).zip(&self.0).filter_map(|(number, entry)| Some((number, entry.as_ref()?)))
+    }
+
+    /// Drops the other blocks, and tells how many bytes of the body they and their entries take.
+    pub fn retain(&mut self, keeps: impl Fn(u32) -> bool) -> u64 {
+        const ENTRY_BYTES: usize = 56;
+        let dropped = (0..).zip(&mut self.0).filter_map(|(number, entry)| entry.take_if(|_| !keeps(number)));
+        dropped.map(|entry| (entry.range.len() + ENTRY_BYTES) as u64).sum()
+    }
+
+    /// Closes the gaps between the blocks, and returns the pieces of the new body, cut from the `old`.
+    pub fn pack(&mut self, old: impl Fn(Range<u32>) -> Bytes) -> Vec<Bytes> {
+        let mut end = 0;
+        let shift = |entry: &mut Entry| {
+            let range = end..end + entry.range.len() as u32;
+            end = range.end;
+            old(std::mem::replace(&mut entry.range, range))
+        };
+        self.0.iter_mut().flatten().map(shift).collect()
+    }
+
     /// The blocks that belong in the dedup index. OMT nodes never repeat.
     pub fn addresses(&self, run: RunId) -> Vec<Address> {
-        let indexed = (0..).zip(&self.0).filter(|(_, entry)| entry.kind != Kind::Node);
+        let indexed = self.entries().filter(|(_, entry)| entry.kind != Kind::Node);
         indexed.map(|(number, entry)| Address { run, number, fingerprint: entry.fingerprint }).collect()
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use onefold_block::{Error, Result, RunId};
 use onefold_derrick::{Home, Plan, plan};
-use onefold_disk::{Check, FragmentKey};
+use onefold_disk::{Check, FragmentKey, Purpose};
 
 use crate::Engine;
 use crate::coding::Body;
@@ -44,6 +44,26 @@ impl View {
         } else {
             Err(Error::Full)
         }
+    }
+
+    pub fn require_group(&self, run: RunId) -> Result<()> {
+        match self.state.components(run).iter().all(|home| self.is_up(home)) {
+            true => Ok(()),
+            false => Err(Error::Unavailable("a disk of its group is down".into())),
+        }
+    }
+
+    /// With one call to each disk.
+    pub async fn discard(&self, spreads: &[Spread]) -> Result<()> {
+        let mut keys: BTreeMap<Home, Vec<FragmentKey>> = BTreeMap::new();
+        for spread in spreads {
+            spread
+                .holders
+                .iter()
+                .for_each(|&(index, home)| keys.entry(home).or_default().push(spread.key(index)));
+        }
+        let discard = |(home, keys): (Home, _)| async move { self.disk(home.disk)?.discard(keys).await };
+        try_join_all(keys.into_iter().map(discard)).await.map(drop)
     }
 
     /// Whether the run is one whole generation, just where the map wants it.
@@ -86,7 +106,7 @@ impl Engine {
             Some(gaps) if gaps.is_empty() => best.clone(),
             Some(gaps) => {
                 let (_, payloads) = self.encode(&self.read_whole(view, best).await?, &plan).await?;
-                if let Some((_, error)) = view.put(best, &gaps, &payloads).await.pop() {
+                if let Some((_, error)) = view.put(best, &gaps, &payloads, Purpose::Upkeep).await.pop() {
                     return Err(error);
                 }
                 Spread { holders: [&best.holders[..], &gaps].concat(), ..best.clone() }
@@ -94,33 +114,25 @@ impl Engine {
             None => {
                 view.check_room(&plan, best).await?;
                 let body = self.read_whole(view, best).await?;
-                self.write_generation(best.run, generations[0].generation.round + 1, body).await?
+                self.write_generation(best.run, generations[0].generation.round + 1, body, Purpose::Upkeep)
+                    .await?
             }
         };
-        self.forget_layout(kept.run);
         self.0.counters.runs_repaired.fetch_add(1, Relaxed);
+        self.supersede(view, &generations, &kept).await.map(|()| Found::Sound)
+    }
+
+    /// Discards the generations below `kept`, if that is whole and where the map wants it.
+    pub(crate) async fn supersede(&self, view: &View, generations: &[Spread], kept: &Spread) -> Result<()> {
+        self.forget_layout(kept.run);
+        let lower =
+            &generations[generations.partition_point(|spread| spread.generation >= kept.generation)..];
         // A node that has been frozen may have coded for a map that is long gone.
-        let state = if generations.len() == 1 && kept.generation == best.generation {
-            self.0.control.state()
-        } else {
-            self.0.control.current().await?
-        };
-        if !(View { state, ..self.view() }).is_settled(std::slice::from_ref(&kept)) {
+        let state = if lower.is_empty() { self.0.control.state() } else { self.0.control.current().await? };
+        if !(View { state, ..self.view() }).is_settled(std::slice::from_ref(kept)) {
             return Err(Error::Unavailable(format!("run {} waits for a disk", kept.run)));
         }
-
-        let mut lower: BTreeMap<Home, Vec<FragmentKey>> = BTreeMap::new();
-        for spread in generations.iter().filter(|spread| spread.generation < kept.generation) {
-            spread
-                .holders
-                .iter()
-                .for_each(|&(index, home)| lower.entry(home).or_default().push(spread.key(index)));
-        }
-        try_join_all(
-            lower.into_iter().map(|(home, keys)| async move { view.disk(home.disk)?.discard(keys).await }),
-        )
-        .await?;
-        Ok(Found::Sound)
+        view.discard(lower).await
     }
 
     async fn read_whole(&self, view: &View, spread: &Spread) -> Result<Body> {
@@ -140,7 +152,7 @@ impl Engine {
             let mut held_up = false;
             for run in damaged {
                 match self.mend(&self.view(), run).await {
-                    Ok(()) => drop(self.0.damaged.lock().remove(&run)),
+                    Ok(_) => drop(self.0.damaged.lock().remove(&run)),
                     Err(error) => {
                         tracing::debug!(%run, %error, "a damaged run is not repaired yet");
                         held_up = true;
@@ -153,15 +165,13 @@ impl Engine {
         }
     }
 
-    async fn mend(&self, view: &View, run: RunId) -> Result<()> {
-        if !view.state.components(run).iter().all(|home| view.is_up(home)) {
-            return Err(Error::Unavailable("a disk of its group is down".into()));
-        }
+    pub(crate) async fn mend(&self, view: &View, run: RunId) -> Result<Found> {
+        view.require_group(run)?;
         let answers = view.ask(run, view.up()).await;
         let why = match self.repair(view, Spread::of(answers.fragments), true).await {
             Ok(Found::Sound) => {
                 tracing::info!(%run, "repaired a damaged run");
-                return Ok(());
+                return Ok(Found::Sound);
             }
             Ok(Found::Undecodable) if answers.incomplete => {
                 return Err(Error::Unavailable("a disk is silent".into()));
@@ -170,12 +180,15 @@ impl Engine {
             Err(Error::Damaged(why)) => why,
             Err(error) => return Err(error),
         };
+        if self.is_condemned(run).await {
+            return Ok(Found::Undecodable);
+        }
         tracing::error!(%run, why, "a run is damaged beyond repair");
         // No new object may lean on it. Uploading the same data again then stores it afresh.
         if let Ok(layout) = self.layout(run).await {
             view.unindex(layout.manifest.addresses(run)).await?;
         }
         self.forget_layout(run);
-        Ok(())
+        Ok(Found::Undecodable)
     }
 }

@@ -3,26 +3,16 @@
 //! The leading node does this when it takes the lead and whenever the control state asks. It reads only
 //! the disks' indexes, except for the runs it works on. It waits until every disk is up or replaced.
 
-use std::collections::BTreeMap;
-
-use futures::future::try_join_all;
 use futures::{StreamExt, stream};
-use onefold_block::{Error, Result, RunId, Serial};
+use onefold_block::{Error, Result, RunId};
 use onefold_control::Change;
-use onefold_derrick::Home;
-use onefold_disk::{FragmentHead, FragmentKey};
 
-use crate::Engine;
 use crate::fleet::View;
 use crate::layout::Spread;
 use crate::repair::{Found, RETRY, UPKEEP_TICK};
+use crate::{Engine, Span};
 
-const PAGE: usize = 2048;
 const RUNS_AT_ONCE: usize = 4;
-const LAST_RUN: RunId =
-    RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
-
-type Runs = BTreeMap<RunId, Vec<(Home, FragmentHead)>>;
 
 impl Engine {
     pub(crate) async fn survey_forever(self) {
@@ -46,15 +36,14 @@ impl Engine {
     }
 
     async fn survey(&self, view: &View) -> Result<()> {
-        let (mut next, mut undecodable, mut outcome) = (Some(RunId::default()), 0, Ok(()));
-        while let Some(from) = next {
+        let (mut next, mut undecodable, mut outcome) = (Some(Span::ALL), 0, Ok(()));
+        while let Some(span) = next {
             if self.0.control.state().map_version != view.state.map_version || !self.0.control.leads() {
                 return Ok(());
             }
             let runs;
-            (runs, next) = view.list_runs(from).await?;
-            let visits =
-                stream::iter(runs).map(|(run, fragments)| self.visit(view, run, Spread::of(fragments)));
+            (runs, next) = view.list_runs(view.state.homes(), span).await?;
+            let visits = stream::iter(runs).map(|generations| self.visit(view, generations));
             // One run that cannot be repaired now must not keep the later ones waiting.
             for found in visits.buffer_unordered(RUNS_AT_ONCE).collect::<Vec<_>>().await {
                 undecodable += u64::from(found == Ok(Found::Undecodable));
@@ -69,7 +58,8 @@ impl Engine {
         Ok(())
     }
 
-    async fn visit(&self, view: &View, run: RunId, generations: Vec<Spread>) -> Result<Found> {
+    async fn visit(&self, view: &View, generations: Vec<Spread>) -> Result<Found> {
+        let run = generations[0].run;
         let visit = async {
             if !view.is_settled(&generations) && self.settle(view, run).await? == Found::Undecodable {
                 return Ok(Found::Undecodable);
@@ -81,6 +71,10 @@ impl Engine {
             Ok(Found::Sound)
         };
         match visit.await {
+            // A sweep may be under way, or have missed a disk.
+            Err(Error::Damaged(_)) | Ok(Found::Undecodable) if self.is_condemned(run).await => {
+                Ok(Found::Sound)
+            }
             Err(Error::Damaged(_)) => Ok(Found::Undecodable),
             found => found,
         }
@@ -97,26 +91,5 @@ impl Engine {
         } else {
             self.repair(view, generations, false).await
         }
-    }
-}
-
-impl View {
-    /// Some runs from `from` on, each with all its fragments, and the run to go on from.
-    async fn list_runs(&self, from: RunId) -> Result<(Runs, Option<RunId>)> {
-        let from = FragmentKey { run: from, ..FragmentKey::default() };
-        let list =
-            |home: Home| async move { Ok((home, self.disk(home.disk)?.list(from, LAST_RUN, PAGE).await?)) };
-        let pages: Result<Vec<(Home, Vec<FragmentHead>)>> =
-            try_join_all(self.state.homes().into_iter().map(list)).await;
-        let pages = pages?;
-        // A full page may end in the middle of a run.
-        let next = pages.iter().filter_map(|(_, heads)| heads.get(PAGE - 1)).map(|head| head.key.run).min();
-        let mut runs = Runs::new();
-        for (home, heads) in pages {
-            for head in heads.into_iter().filter(|head| next.is_none_or(|next| head.key.run < next)) {
-                runs.entry(head.key.run).or_default().push((home, head));
-            }
-        }
-        Ok((runs, next))
     }
 }

@@ -21,13 +21,20 @@ use crate::manifest::Manifest;
 const SLOW_WRITE: Duration = Duration::from_secs(20);
 
 impl Engine {
-    pub(crate) async fn write_run(&self, run: RunId, class: Class, blocks: Vec<Block>) -> Result<()> {
+    pub(crate) async fn write_run(
+        &self,
+        run: RunId,
+        class: Class,
+        purpose: Purpose,
+        blocks: Vec<Block>,
+    ) -> Result<()> {
+        self.0.counters.client_runs.fetch_add((purpose == Purpose::Client).into(), Relaxed);
         let permit = self.0.writing.acquire().await;
         let bytes = blocks.iter().map(Block::stored_len).sum();
         let (manifest, mut pieces) = self.0.env.cpu.run_sized(bytes, || Manifest::of(blocks)).await;
         pieces.push(manifest.encode().into());
         let incarnation = self.0.control.state().incarnation;
-        let spread = self.write_generation(run, 0, Body { class, pieces }).await?;
+        let spread = self.write_generation(run, 0, Body { class, pieces }, purpose).await?;
         drop(permit);
 
         let addresses = manifest.addresses(run);
@@ -39,7 +46,13 @@ impl Engine {
 
     /// A generation of `round` or later, leaving out each disk that fails. What failed attempts leave
     /// behind is of lower generations, which a survey clears away.
-    pub(crate) async fn write_generation(&self, run: RunId, mut round: u32, body: Body) -> Result<Spread> {
+    pub(crate) async fn write_generation(
+        &self,
+        run: RunId,
+        mut round: u32,
+        body: Body,
+        purpose: Purpose,
+    ) -> Result<Spread> {
         let (mut failed, mut cause) = (BTreeSet::new(), None);
         loop {
             let view = self.view();
@@ -54,10 +67,10 @@ impl Engine {
             };
 
             let (shape, payloads) = self.encode(&body, &plan).await?;
-            let generation = Generation { round, serial: self.next_serial() };
+            let generation = Generation { round, serial: self.next_serial(&self.0.generations_named) };
             let spread =
                 Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
-            let failures = view.put(&spread, &spread.holders, &payloads).await;
+            let failures = view.put(&spread, &spread.holders, &payloads, purpose).await;
             if failures.is_empty() {
                 let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
                 self.note_written(&view, survives, !lost.is_empty()).await?;
@@ -96,6 +109,7 @@ impl View {
         spread: &Spread,
         holders: &[(u8, Home)],
         payloads: &[Payload],
+        purpose: Purpose,
     ) -> Vec<(Home, Error)> {
         let fragment = |&(index, _): &(u8, Home)| Fragment {
             head: FragmentHead { key: spread.key(index), shape: spread.shape },
@@ -103,7 +117,7 @@ impl View {
         };
         let write = |home: Home| async move {
             let fragments = holders.iter().filter(|(_, holder)| *holder == home).map(fragment).collect();
-            let write = async { self.disk(home.disk)?.write(fragments, Purpose::Client).await };
+            let write = async { self.disk(home.disk)?.write(fragments, purpose).await };
             let slow = |_| Err(Error::Unavailable(format!("disk {} is too slow", home.disk)));
             tokio::time::timeout(SLOW_WRITE, write)
                 .await

@@ -4,20 +4,25 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use onefold_block::{Address, Block, BlockWriter, Error, Fingerprint, Flow, Kind, Result, RunId};
+use onefold_block::{Address, Block, BlockWriter, Epoch, Error, Fingerprint, Flow, Kind, Result, RunId};
 use onefold_derrick::Class;
+use onefold_disk::Purpose;
 use parking_lot::Mutex;
 
 use crate::Engine;
+use crate::garbage::OpenHold;
 use crate::lane::{Lane, Outcome};
 
 /// Sealed runs that one writer may have unwritten in each lane.
 const RUNS_AHEAD: usize = 1;
 /// Enough to cover every block that is not in the dedup index yet.
 const RECENT_BLOCKS: usize = 2048;
+/// A look-up is repeated if the verdict changes meanwhile, which happens twice a cycle.
+const LOOK_UPS: usize = 3;
 
 pub(crate) struct Writer {
     engine: Engine,
+    hold: Option<Arc<OpenHold>>,
     state: Mutex<State>,
 }
 
@@ -36,12 +41,12 @@ impl State {
         self.recent.iter().find_map(|blocks| blocks.get(fingerprint)).copied()
     }
 
-    fn add(&mut self, engine: &Engine, block: Block) -> Address {
+    fn add(&mut self, engine: &Engine, epoch: Epoch, block: Block) -> Address {
         if let Some(address) = self.recall(&block.fingerprint) {
             return address;
         }
         let (lane, runs) = &mut self.lanes[usize::from(block.kind != Kind::Data)];
-        let (address, outcome) = lane.add(engine, block);
+        let (address, outcome) = lane.add(engine, epoch, block);
         if runs.back().is_none_or(|(run, _)| *run != address.run) {
             runs.push_back((address.run, outcome));
         }
@@ -53,14 +58,49 @@ impl State {
     }
 }
 
+fn own_lanes(purpose: Purpose) -> [Arc<Lane>; 2] {
+    [Class::Data, Class::Tree].map(|class| Lane::new(class, Flow::Stream, purpose))
+}
+
 impl Writer {
-    pub fn new(engine: Engine, flow: Flow) -> Self {
+    pub fn held(engine: Engine, hold: Arc<OpenHold>, flow: Flow) -> Self {
         let lanes = match flow {
             Flow::Shared => [engine.0.shared_data.clone(), engine.0.shared_tree.clone()],
-            Flow::Stream => [Lane::new(Class::Data, flow), Lane::new(Class::Tree, flow)],
+            Flow::Stream => own_lanes(Purpose::Client),
         };
+        Self::new(engine, Some(hold), lanes)
+    }
+
+    pub fn upkeep(engine: Engine) -> Self {
+        Self::new(engine, None, own_lanes(Purpose::Upkeep))
+    }
+
+    fn new(engine: Engine, hold: Option<Arc<OpenHold>>, lanes: [Arc<Lane>; 2]) -> Self {
         let state = State { lanes: lanes.map(|lane| (lane, VecDeque::new())), recent: Default::default() };
-        Self { engine, state: Mutex::new(state) }
+        Self { engine, hold, state: Mutex::new(state) }
+    }
+
+    /// Stored blocks that the verdict in force spares, as of the moment when the hold takes them.
+    async fn find_stored(&self, fingerprints: &[Fingerprint]) -> Vec<Option<Address>> {
+        for _ in 0..LOOK_UPS {
+            let view = self.engine.view();
+            let found = self.engine.find_duplicates(&view, fingerprints).await;
+            let keep = |marks: &mut crate::Marks| {
+                let stands =
+                    self.engine.0.control.state().collection.verdict == view.state.collection.verdict;
+                found.iter().flatten().filter(|_| stands).for_each(|address| _ = marks.insert(address));
+                stands
+            };
+            if self.hold.as_ref().is_none_or(|hold| hold.record(keep)) {
+                return found;
+            }
+        }
+        vec![None; fingerprints.len()]
+    }
+
+    fn name(&self, blocks: Vec<Block>) -> Vec<Address> {
+        let (mut state, epoch) = (self.state.lock(), self.engine.0.control.state().collection.epoch);
+        blocks.into_iter().map(|block| state.add(&self.engine, epoch, block)).collect()
     }
 
     /// Waits for the oldest runs until `left` remain in each lane. A run that failed stays, so that every
@@ -84,7 +124,7 @@ impl Writer {
 #[async_trait]
 impl BlockWriter for Writer {
     async fn find(&self, fingerprints: &[Fingerprint]) -> Result<Vec<Option<Address>>> {
-        let mut found = self.engine.find_duplicates(fingerprints).await;
+        let mut found = self.find_stored(fingerprints).await;
         let state = self.state.lock();
         for (address, fingerprint) in found.iter_mut().zip(fingerprints) {
             *address = state.recall(fingerprint).or(*address);
@@ -93,9 +133,13 @@ impl BlockWriter for Writer {
     }
 
     async fn put(&self, blocks: Vec<Block>) -> Result<Vec<Address>> {
-        let addresses = {
-            let mut state = self.state.lock();
-            blocks.into_iter().map(|block| state.add(&self.engine, block)).collect()
+        let addresses = match &self.hold {
+            Some(hold) => hold.record(|marks| {
+                let addresses = self.name(blocks);
+                marks.insert_all(&addresses);
+                addresses
+            }),
+            None => self.name(blocks),
         };
         self.wait_until(RUNS_AHEAD + 1).await.map(|()| addresses)
     }

@@ -59,7 +59,14 @@ impl Admin {
 
     /// The document of `nodectl --json status`.
     pub fn status(&self) -> serde_json::Value {
-        serde_json::from_str(&self.nodectl(&["--json", "status"]).success()).expect("one JSON document")
+        self.json(&["status"])
+    }
+
+    /// The document of a command that must succeed.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.nodectl(&[&["--json"], args].concat()).success())
+            .expect("one JSON document")
     }
 
     /// A number from the status, such as `stored_bytes`.

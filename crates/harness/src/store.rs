@@ -1,6 +1,8 @@
 //! One `onefold serve` process, with its disks in a temporary folder and its ports chosen by the kernel.
 
+use std::fs;
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -73,6 +75,11 @@ impl Setup {
 
 fn disk_in(dir: &Path, index: usize) -> PathBuf {
     dir.join(format!("disk{index}"))
+}
+
+fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
 struct Ports {
@@ -154,6 +161,25 @@ impl Store {
         wipe(&self.disk(index));
     }
 
+    /// The space that the file system has allocated to all the disks' files.
+    pub fn allocated(&self) -> u64 {
+        files_in(self.dir.path())
+            .iter()
+            .filter_map(|file| file.metadata().ok())
+            .map(|it| it.blocks() * 512)
+            .sum()
+    }
+
+    /// Restarts it with nothing of its disks in the page cache.
+    pub fn restart_cold(&mut self) {
+        self.terminate();
+        for file in files_in(self.dir.path()).into_iter().filter_map(|file| fs::File::open(file).ok()) {
+            file.sync_all().expect("a sync");
+            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("advice on a file");
+        }
+        self.restart();
+    }
+
     /// The standard error of every process so far.
     pub fn log(&self) -> String {
         self.daemon.log()
@@ -165,6 +191,11 @@ impl Store {
 
     pub fn status(&self) -> serde_json::Value {
         self.operator().status()
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> serde_json::Value {
+        self.operator().json(args)
     }
 
     pub fn count(&self, field: &str) -> u64 {

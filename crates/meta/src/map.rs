@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use onefold_block::{OwnerId, Result, Sealed};
+use onefold_block::{Address, OwnerId, Result, Sealed};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
@@ -75,6 +75,14 @@ impl Map {
     /// Returns once every transaction begun before the call has ended, even those whose callers gave up.
     pub async fn drain(&self) {
         drop(self.0.locks.lock_all().await);
+    }
+
+    /// A tree that holds the outcome of every transaction begun before the call. No merge that was under
+    /// way at the call is still running, and no other owner had taken over when the last one ended.
+    pub async fn settle(&self) -> Result<Option<Address>> {
+        self.drain().await;
+        self.merge().await?;
+        Ok(self.snapshot().await?.tree().root)
     }
 
     /// Stops writes, merges all that was committed, and closes the map. After an error it is still open.

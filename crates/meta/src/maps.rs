@@ -7,9 +7,9 @@ use onefold_block::{Address, BlockStore, LogStore, OwnerId, Result, Tenure};
 use onefold_env::Env;
 use tokio::sync::{Semaphore, watch};
 
-use crate::Map;
 use crate::log::Owner;
 use crate::tree::{Nodes, Tree};
+use crate::{Map, Snapshot};
 
 /// Larger nodes make scattered changes dearer to merge, and smaller ones make more inner nodes to cache.
 const NODE_BYTES: usize = 16 << 10;
@@ -72,6 +72,11 @@ impl Maps {
     /// The tree of two whose keys do not interleave. It reads and writes only their facing edges.
     pub async fn combine(&self, lower: Option<Address>, upper: Option<Address>) -> Result<Option<Address>> {
         Ok(self.tree(lower).combine(&self.tree(upper)).await?.root)
+    }
+
+    /// The entries of any tree. The caller must keep it from being collected.
+    pub fn view(&self, root: Option<Address>) -> Snapshot {
+        Snapshot::new(Default::default(), self.tree(root))
     }
 
     pub fn cache_bytes(&self) -> u64 {

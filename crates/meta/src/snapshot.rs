@@ -29,7 +29,6 @@ impl Snapshot {
         Self(Arc::new(Layers { memtables, tree }))
     }
 
-    #[cfg(test)]
     pub(crate) fn tree(&self) -> &Tree {
         &self.0.tree
     }

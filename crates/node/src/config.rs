@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{CallError, Messenger, Peer, Topic};
+use onefold_collect::Pace;
 use onefold_objects::Balance;
 use onefold_rpc::{Client, Server, Transport};
 
@@ -28,6 +29,7 @@ pub struct Config {
     pub survive: Survive,
     pub memory: Memory,
     pub balance: Balance,
+    pub gc: Pace,
 }
 
 impl Config {
@@ -44,6 +46,7 @@ impl Config {
             survive,
             memory,
             balance: Balance::default(),
+            gc: Pace::default(),
         }
     }
 }

@@ -30,6 +30,7 @@ impl Memory {
         self.0 / 16
     }
 
+    /// The verdict's pages have as much again.
     pub(crate) fn layout_cache(self) -> usize {
         self.0 / 32
     }

@@ -1,10 +1,11 @@
-//! Starts the layers in order: disks, control, engine, objects.
+//! Starts the layers in order: disks, control, engine, objects, collector.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use onefold_block::{DiskId, Messenger, NodeId, Topic};
+use onefold_collect::{Collector, Parts};
 use onefold_content::Contents;
 use onefold_control::{Cluster, Control, Enrolment, NodeInfo, Settings, State};
 use onefold_engine::{Engine, Shard};
@@ -29,6 +30,7 @@ pub struct Node {
     pub engine: Engine,
     /// None on a node that only stores.
     pub objects: Option<Objects>,
+    pub collector: Arc<Collector>,
     pub rpc: Option<Rpc>,
     pub(crate) storage: Arc<Storage>,
     _stop: DropGuard,
@@ -37,7 +39,7 @@ pub struct Node {
 impl Node {
     /// Waits for as long as the cluster has no leader. Its disks serve other nodes meanwhile.
     pub async fn start(config: Config, env: Env) -> Result<Self, StartError> {
-        let Config { name, drives, access, rpc, join, init, survive, memory, balance } = config;
+        let Config { name, drives, access, rpc, join, init, survive, memory, balance, gc } = config;
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         let (stores, found) = (!drives.is_empty(), Found::look(drives, &env, memory).await?);
@@ -67,15 +69,29 @@ impl Node {
             write_bytes: memory.writes(),
         };
         let fleet = Arc::new(ClusterFleet::new(storage.clone(), client, control.watch()));
-        let engine = Engine::start(control.clone(), fleet, env.clone(), config, stop);
+        let engine = Engine::start(control.clone(), fleet, env.clone(), config, stop.clone());
 
-        let objects =
-            access.then(|| start_objects(storage.node, &control, &engine, messenger, memory, balance, env));
+        let objects = access.then(|| {
+            start_objects(storage.node, &control, &engine, messenger.clone(), memory, balance, env.clone())
+        });
         if let (Some(objects), Some(rpc)) = (&objects, &rpc) {
             rpc.server.handle(Topic::Metadata, objects.handler());
             rpc.server.handle(Topic::Status, Arc::new(Counter(objects.clone())));
         }
-        Ok(Self { control, engine, objects, rpc, storage, _stop: guard })
+        let parts = Parts {
+            node: storage.node,
+            control: control.clone(),
+            messenger,
+            engine: engine.clone(),
+            objects: objects.clone(),
+            disks: storage.local_disks(),
+            shard: storage.shard.as_ref().map(|(_, shard)| shard.clone()),
+            env,
+            stop,
+        };
+        let collector = Collector::start(parts, gc);
+        rpc.iter().for_each(|rpc| rpc.server.handle(Topic::Collection, collector.handler()));
+        Ok(Self { control, engine, objects, collector, rpc, storage, _stop: guard })
     }
 
     /// It costs no call.

@@ -3,6 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 pub const STATUS: &str = "/api/v1/status";
+/// GET gives a [`Collection`]. POST asks for a cycle, and gives a [`Requested`].
+pub const GC: &str = "/api/v1/gc";
+pub const BUCKETS: &str = "/api/v1/buckets";
+/// POST begins a job, and gives a [`Begun`]. The query of the first is `BUCKET/PREFIX` in hexadecimal.
+pub const USAGE: &str = "/api/v1/usage";
+pub const VERIFY: &str = "/api/v1/verify";
+/// GET, with a job's id as the query, gives a [`Job`].
+pub const JOB: &str = "/api/v1/job";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +48,9 @@ pub struct Status {
     pub stored_bytes: u64,
     /// With parity and logs.
     pub raw_bytes: u64,
+    /// A disk has no room, so new data is refused.
+    pub full: bool,
+    pub gc: Collection,
     pub nodes: Vec<Node>,
     pub disks: Vec<Disk>,
 }
@@ -70,6 +81,7 @@ pub struct Disk {
     pub path: String,
     pub state: DiskState,
     pub problem: Option<String>,
+    pub full: bool,
     pub size_bytes: u64,
     pub raw_bytes: u64,
     pub free_bytes: u64,
@@ -82,6 +94,91 @@ pub enum DiskState {
     /// It replaced a lost disk, and is being repaired onto.
     Refilling,
     Down,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Collection {
+    pub epoch: u64,
+    /// Absent between cycles.
+    pub running: Option<Progress>,
+    pub last: Option<Cycle>,
+    /// These three run from the cluster's founding.
+    pub completed: u64,
+    pub failed: u64,
+    pub freed_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub phase: String,
+    pub done: u64,
+    pub total: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cycle {
+    /// The last request that was made before it began.
+    pub request: u64,
+    /// Seconds since 1970.
+    pub ended: u64,
+    pub seconds: f64,
+    pub live_blocks: u64,
+    /// After deduplication and compression, before parity.
+    pub freed_bytes: u64,
+    /// A disk was down or full, so some garbage waits for the next cycle.
+    pub missed_disks: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Requested {
+    pub request: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Begun {
+    pub job: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Job {
+    Running(Progress),
+    Failed(String),
+    Usage(Usage),
+    Verified(Verification),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Usage {
+    pub objects: u64,
+    pub logical_bytes: u64,
+    /// After deduplication and compression, before parity.
+    pub freeable_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Verification {
+    pub objects: u64,
+    /// Runs in which parity undid damage.
+    pub repaired: u64,
+    pub damaged_objects: u64,
+    /// As `BUCKET/KEY`.
+    pub damaged: Vec<String>,
+    pub damaged_metadata: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Buckets {
+    pub buckets: Vec<Bucket>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Bucket {
+    pub name: String,
+    pub objects: u64,
+    /// Of objects, and of the parts of unfinished uploads.
+    pub logical_bytes: u64,
 }
 
 /// The body of every reply that is not a success.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, HOST};
-use http::{Request, StatusCode};
+use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
@@ -36,7 +36,15 @@ impl From<CallError> for anyhow::Error {
 
 impl Client {
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
-        let reply = tokio::time::timeout(TIMEOUT, self.call(path))
+        self.send(Method::GET, path).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
+        self.send(Method::POST, path).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T, CallError> {
+        let reply = tokio::time::timeout(TIMEOUT, self.call(method, path))
             .await
             .unwrap_or_else(|_| Err(anyhow!("no answer")));
         let reply = reply.with_context(|| format!("cannot reach the admin port at {}", self.address));
@@ -54,13 +62,14 @@ impl Client {
         }(anyhow!(error)))
     }
 
-    async fn call(&self, path: &str) -> anyhow::Result<(StatusCode, Bytes)> {
+    async fn call(&self, method: Method, path: &str) -> anyhow::Result<(StatusCode, Bytes)> {
         let stream = TcpStream::connect(&self.address).await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         #[expect(clippy::disallowed_methods, reason = "the command line is never simulated")]
-        let authorization = self.key.authorization("GET", path, SystemTime::now());
-        let request = Request::get(path).header(HOST, &self.address).header(AUTHORIZATION, authorization);
+        let authorization = self.key.authorization(method.as_str(), path, SystemTime::now());
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header(HOST, &self.address).header(AUTHORIZATION, authorization);
         let reply = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
         Ok((reply.status(), reply.into_body().collect().await?.to_bytes()))
     }

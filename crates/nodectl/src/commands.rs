@@ -4,15 +4,15 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, Parser, Subcommand};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::api::{self, Health, Status};
+use crate::api::{self, Begun, Health, Job, Requested, Status};
 use crate::auth::AdminKey;
 use crate::client::{CallError, Client};
-use crate::show;
+use crate::{jobs, show};
 
 /// Operates a Onefold cluster. It signs in with ONEFOLD_ACCESS_KEY and ONEFOLD_SECRET_KEY.
 #[derive(Parser)]
@@ -47,6 +47,25 @@ enum Command {
     /// The cluster's disks
     #[command(subcommand)]
     Disk(Listing),
+    /// The buckets of every account
+    #[command(subcommand)]
+    Bucket(BucketCommand),
+    /// Run a whole cycle of garbage collection, which frees what was deleted before it
+    Gc(Waiting),
+    /// Work out what deleting some objects would free, given what they share with the rest
+    Usage {
+        #[arg(value_name = "BUCKET[/PREFIX]")]
+        path: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Read everything that is stored, repair what parity can, and name each damaged object
+    Verify(Waiting),
+    /// Wait for a usage or verify that was begun with --no-wait, and show its result
+    Job {
+        #[arg(value_parser = job_id)]
+        id: String,
+    },
     /// Print the read-only token with which Prometheus reads /metrics from another machine
     MetricsToken,
 }
@@ -55,6 +74,24 @@ enum Command {
 enum Listing {
     /// Show each one and whether it is up
     List,
+}
+
+#[derive(Subcommand)]
+enum BucketCommand {
+    /// Show each one with its objects and bytes
+    List,
+}
+
+#[derive(Args)]
+struct Waiting {
+    /// Return once the work has been asked for
+    #[arg(long)]
+    no_wait: bool,
+}
+
+fn job_id(text: &str) -> Result<String> {
+    ensure!(text.chars().all(|c| c.is_ascii_hexdigit() || c == '-'), "it is not the id of a job");
+    Ok(text.into())
 }
 
 pub fn main() -> ExitCode {
@@ -86,10 +123,48 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
             let Status { disks, .. } = client.get(api::STATUS).await?;
             print(json, &serde_json::json!({ "disks": disks }), |_| show::disks(&disks))
         }
+        Command::Bucket(BucketCommand::List) => print(json, &client.get(api::BUCKETS).await?, show::buckets),
+        Command::Gc(Waiting { no_wait }) => match client.post(api::GC).await? {
+            requested if no_wait => {
+                print(json, &requested, |_| "A cycle will begin; `nodectl status` shows it".into())
+            }
+            Requested { request } => print(json, &jobs::cycle(&client, request).await?, show::cycle),
+        },
+        Command::Usage { path, waiting } => {
+            let path =
+                hex_simd::encode_to_string(path.trim_start_matches("s3://"), hex_simd::AsciiCase::Lower);
+            begin_job(&client, json, &format!("{}?{path}", api::USAGE), waiting).await
+        }
+        Command::Verify(waiting) => begin_job(&client, json, api::VERIFY, waiting).await,
+        Command::Job { id } => finish_job(&client, json, &id).await,
         Command::MetricsToken => {
             let token = key.metrics_token();
             print(json, &serde_json::json!({ "token": token }), |_| token.clone())
         }
+    }
+}
+
+async fn begin_job(client: &Client, json: bool, path: &str, waiting: Waiting) -> Result<()> {
+    let begun: Begun = client.post(path).await?;
+    match waiting.no_wait {
+        true => print(json, &begun, |Begun { job }| format!("Begun; `nodectl job {job}` shows the result")),
+        false => finish_job(client, json, &begun.job).await,
+    }
+}
+
+async fn finish_job(client: &Client, json: bool, id: &str) -> Result<()> {
+    match jobs::job(client, id).await? {
+        Job::Usage(usage) => print(json, &usage, show::usage),
+        Job::Verified(found) => {
+            print(json, &found, show::verification)?;
+            ensure!(
+                found.damaged_objects == 0 && !found.damaged_metadata,
+                "some data is damaged beyond repair"
+            );
+            Ok(())
+        }
+        Job::Failed(why) => bail!(why),
+        Job::Running(_) => bail!("the job has not ended"),
     }
 }
 

@@ -4,6 +4,7 @@ pub mod api;
 pub mod auth;
 mod client;
 mod commands;
+mod jobs;
 mod show;
 
 pub use commands::main;

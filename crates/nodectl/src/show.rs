@@ -1,8 +1,13 @@
 //! Documents as text for people.
 
+use std::time::{Duration, SystemTime};
+
 use bytesize::ByteSize;
 
-use crate::api::{Disk, DiskState, Health, Node, Role, Status};
+use crate::api::{
+    Bucket, Buckets, Collection, Cycle, Disk, DiskState, Health, Node, Progress, Role, Status, Usage,
+    Verification,
+};
 
 fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
@@ -24,9 +29,9 @@ fn table(rows: &[Vec<String>]) -> String {
         .collect();
     let width =
         |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}  ", width(column).unwrap_or(0)));
+        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}  ", widths[column]));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -57,6 +62,7 @@ pub fn safety(status: &Status) -> String {
         status
             .repairing
             .then(|| if down > 0 { "repair waits for every disk" } else { "repairing" }.to_owned()),
+        status.full.then(|| "full, so new data is refused".to_owned()),
         status.voters_changing.then(|| "changing voters".to_owned()),
         status.lost_data.then(|| "some data was lost with too many disks at once".to_owned()),
     ];
@@ -73,6 +79,7 @@ fn saving(logical: u64, stored: u64) -> String {
 
 fn disk_row(disk: &Disk) -> Vec<String> {
     let (state, used, free) = match disk.state {
+        DiskState::Up if disk.full => ("full", size(disk.raw_bytes), size(disk.free_bytes)),
         DiskState::Up => ("up", size(disk.raw_bytes), size(disk.free_bytes)),
         DiskState::Refilling => ("refilling", size(disk.raw_bytes), size(disk.free_bytes)),
         DiskState::Down => ("down", "-".into(), "-".into()),
@@ -102,7 +109,7 @@ fn node_row(node: &Node) -> Vec<String> {
     [&node.name, role, state, control, node.address.as_deref().unwrap_or("-")].map(String::from).to_vec()
 }
 
-fn listing(heading: [&str; 5], rows: impl Iterator<Item = Vec<String>>) -> String {
+fn listing<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = Vec<String>>) -> String {
     table(&std::iter::once(heading.map(String::from).to_vec()).chain(rows).collect::<Vec<_>>())
 }
 
@@ -112,6 +119,67 @@ pub fn nodes(nodes: &[Node]) -> String {
 
 pub fn disks(disks: &[Disk]) -> String {
     listing(["NODE", "DISK", "STATE", "USED", "FREE"], disks.iter().map(disk_row))
+}
+
+pub fn buckets(Buckets { buckets }: &Buckets) -> String {
+    let row =
+        |bucket: &Bucket| vec![bucket.name.clone(), bucket.objects.to_string(), size(bucket.logical_bytes)];
+    listing(["BUCKET", "OBJECTS", "SIZE"], buckets.iter().map(row))
+}
+
+fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
+    table(&fields.map(|(name, value)| vec![name.into(), value]))
+}
+
+fn percent(progress: &Progress) -> Option<u64> {
+    (100 * progress.done).checked_div(progress.total?).map(|percent| percent.min(100))
+}
+
+fn progress(progress: &Progress) -> String {
+    let amount =
+        percent(progress).map_or(format!("{} so far", progress.done), |percent| format!("{percent}%"));
+    format!("{}, {amount}", progress.phase)
+}
+
+pub fn bar(state: &Progress) -> String {
+    let filled = percent(state).map(|percent| format!("[{:<25}] ", "#".repeat(percent as usize / 4)));
+    filled.unwrap_or_default() + &progress(state)
+}
+
+pub fn cycle(cycle: &Cycle) -> String {
+    let missed = if cycle.missed_disks { "; more waits for a disk that was down or full" } else { "" };
+    format!("Freed {} before parity in {:.1} s{missed}", size(cycle.freed_bytes), cycle.seconds)
+}
+
+fn collection(gc: &Collection) -> String {
+    let at =
+        |last: &Cycle| humantime::format_rfc3339(SystemTime::UNIX_EPOCH + Duration::from_secs(last.ended));
+    match (&gc.running, &gc.last) {
+        (Some(running), _) => format!("being collected: {}", progress(running)),
+        (None, Some(last @ Cycle { error: Some(error), .. })) => {
+            format!("collection stopped short at {}: {error}", at(last))
+        }
+        (None, Some(last)) => format!("{} freed at {}", size(last.freed_bytes), at(last)),
+        (None, None) => "not collected yet".into(),
+    }
+}
+
+pub fn usage(usage: &Usage) -> String {
+    fields([
+        ("Holds", format!("{} in {}", size(usage.logical_bytes), count(usage.objects, "object"))),
+        ("Freeable", format!("{} that nothing else shares, before parity", size(usage.freeable_bytes))),
+    ])
+}
+
+pub fn verification(found: &Verification) -> String {
+    let metadata = if found.damaged_metadata { ", and some metadata" } else { "" };
+    let summary = fields([
+        ("Checked", count(found.objects, "object")),
+        ("Repaired", count(found.repaired, "run")),
+        ("Damaged", format!("{}{metadata}", count(found.damaged_objects, "object"))),
+    ]);
+    let names = listing(["DAMAGED"], found.damaged.iter().map(|name| vec![name.clone()]));
+    if found.damaged.is_empty() { summary } else { format!("{summary}\n\n{names}") }
 }
 
 pub fn status(status: &Status) -> String {
@@ -130,9 +198,10 @@ pub fn status(status: &Status) -> String {
         ("Holds", held),
         ("Stored", format!("{} after deduplication and compression{saving}", size(status.stored_bytes))),
         ("On disk", format!("{} with parity and logs", size(status.raw_bytes))),
+        ("Garbage", collection(&status.gc)),
     ];
     let parts = [
-        Some(table(&summary.map(|(name, value)| vec![name.into(), value]))),
+        Some(fields(summary)),
         status.nodes.iter().any(|node| node.address.is_some()).then(|| nodes(&status.nodes)),
         Some(disks(&status.disks)),
     ];

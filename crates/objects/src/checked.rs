@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use onefold_block::{Epoch, Hold};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -15,6 +16,8 @@ use crate::{Account, Bucket, Objects, Refusal, Result};
 #[derive(Serialize, Deserialize)]
 pub struct Checked<R> {
     pub version: u64,
+    /// What the hold on the request's addresses claims. It counts only if there are any.
+    pub epoch: Epoch,
     pub bucket: Arc<Bucket>,
     pub request: R,
 }
@@ -32,12 +35,31 @@ impl Objects {
     where
         Checked<R>: Call + Message,
     {
+        self.ask_under(None, bucket, request).await
+    }
+
+    /// `hold` keeps the addresses in the request. Such a request waits while an epoch closes.
+    pub(crate) async fn ask_under<R>(
+        &self,
+        hold: Option<&dyn Hold>,
+        bucket: &Bucket,
+        request: R,
+    ) -> Result<<Checked<R> as Call>::Answer>
+    where
+        Checked<R>: Call + Message,
+    {
         let writes = !<Checked<R>>::REPEATABLE;
         let (version, current) = self.check(bucket, writes).await?;
-        let mut call = Checked { version, bucket: current, request };
+        let mut call = Checked { version, epoch: Epoch::default(), bucket: current, request };
         let mut first_refused = None;
         loop {
+            call.epoch = hold.map(Hold::claim).transpose()?.unwrap_or_default();
             match self.ranges.call(&call).await {
+                Err(Miss::Closing(epoch))
+                    if first_refused.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
+                    Box::pin(self.ranges.until_open(epoch)).await?;
+                }
                 Err(Miss::Stale(version))
                     if first_refused.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
                 {

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use onefold_block::{Content, Domain, DomainId};
 use onefold_content::{ContentWriter, Root};
 
 use crate::catalog::State;
+use crate::holding::Kept;
 use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result};
 
 /// Committed bytes that no key refers to yet.
@@ -19,6 +20,7 @@ pub struct Data {
     pub digest: Option<Digest>,
     pub(crate) domain: DomainId,
     pub(crate) content: Content,
+    pub(crate) kept: Kept,
 }
 
 /// What data is written to become.
@@ -33,6 +35,7 @@ pub struct DataWriter {
     writer: ContentWriter,
     hasher: Option<Hasher>,
     domain: DomainId,
+    kept: Kept,
 }
 
 impl DataWriter {
@@ -69,6 +72,7 @@ impl DataWriter {
             digest,
             domain: self.domain,
             content: written.content,
+            kept: self.kept,
         })
     }
 }
@@ -81,9 +85,15 @@ impl Objects {
         size: u64,
         algorithm: Option<Algorithm>,
     ) -> Result<DataWriter> {
-        let domain = self.domain(bucket).await?;
-        let writer = self.contents.writer(&domain, size);
-        Ok(DataWriter { writer, hasher: algorithm.map(Hasher::new), domain: domain.id })
+        self.ranges.require_room()?;
+        let (domain, hold) = (self.domain(bucket).await?, self.contents.hold());
+        let writer = self.contents.under(hold.clone()).writer(&domain, size);
+        Ok(DataWriter {
+            writer,
+            hasher: algorithm.map(Hasher::new),
+            domain: domain.id,
+            kept: Kept(Some(hold)),
+        })
     }
 
     /// `range` must lie within the object.
@@ -92,7 +102,15 @@ impl Objects {
         object: &Object,
         range: Range<u64>,
     ) -> BoxStream<'static, onefold_block::Result<Bytes>> {
-        self.contents.read(object.content.clone(), range)
+        let pieces = self.contents.read(object.content.clone(), range);
+        let Some(hold) = object.kept.0.clone() else { return pieces };
+        let ranges = self.ranges.clone();
+        // The stream owns the hold from here on.
+        let excuse = move |error| {
+            let (ranges, hold) = (ranges.clone(), hold.clone());
+            async move { Err(ranges.excuse(error, &*hold).await) }.boxed()
+        };
+        pieces.or_else(excuse).boxed()
     }
 
     pub(crate) async fn digest(&self, object: &Object, algorithm: Algorithm) -> Result<Digest> {

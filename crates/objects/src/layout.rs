@@ -31,6 +31,7 @@ pub const BUCKETS: &[u8] = b"cb";
 pub const DELETIONS: &[u8] = b"cd";
 pub const LAST_ID: &[u8] = b"cn";
 pub const VERSION: &[u8] = b"k";
+pub const OBJECTS: &[u8] = b"o";
 /// After every entry.
 pub const END: &[u8] = &[0xff];
 
@@ -71,7 +72,7 @@ pub struct Space(u8, BucketId);
 
 impl Space {
     pub fn objects(bucket: BucketId) -> Self {
-        Self(b'o', bucket)
+        Self(OBJECTS[0], bucket)
     }
 
     pub fn upload_index(bucket: BucketId) -> Self {
@@ -173,6 +174,10 @@ impl Place {
 
     pub fn family(&self) -> &[u8] {
         &self.entry[..self.family_len]
+    }
+
+    pub fn bucket(&self) -> BucketId {
+        BucketId(self.entry[1..SPACE_LEN].iter().fold(0, |id, &byte| id << 8 | u64::from(byte)))
     }
 
     pub fn is_version(&self) -> bool {

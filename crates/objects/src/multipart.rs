@@ -7,7 +7,9 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
+use onefold_block::Content;
 
+use crate::holding::Kept;
 use crate::layout::{Offset, Space, end_of};
 use crate::listing::{Pager, Step};
 use crate::query::{ListParts, ReadUploadIndex};
@@ -32,6 +34,7 @@ impl Objects {
         attributes: Attributes,
         scheme: Option<Scheme>,
     ) -> Result<UploadId> {
+        self.ranges.require_room()?;
         let created = Timestamp::now(&self.env);
         let id = UploadId::new(created, &self.env.random);
         let upload = Upload {
@@ -64,7 +67,7 @@ impl Objects {
         let modified = Timestamp::now(&self.env);
         let part =
             Part { number, modified, size: data.size, etag: ETag::whole(data.md5), digest: data.digest };
-        self.change(bucket, key, Change::PutPart { upload, part, content: data.content }).await?;
+        self.store(bucket, key, Change::PutPart { upload, part, content: data.content }, data.kept).await?;
         Ok(part)
     }
 
@@ -108,7 +111,9 @@ impl Objects {
         etag: ETag,
         completion: Completion,
     ) -> Result<Summary> {
-        let stored = self.list_parts(bucket, key.clone(), upload, None, PartNumber::MAX.into()).await?;
+        let look_up = || self.list_parts(bucket, key.clone(), upload, None, PartNumber::MAX.into());
+        let roots = |stored: &Parts| stored.contents.iter().flat_map(Content::addresses).copied().collect();
+        let (stored, hold) = self.look_up_held(look_up, roots).await?;
         let work = stored.parts.len() * WORK_PER_PART;
         let assemble = move || completion.assemble(&stored).map(|made| (made, completion, stored.upload));
         let (
@@ -118,12 +123,18 @@ impl Objects {
         ) = self.env.cpu.run_sized(work, assemble).await?;
 
         let domain = self.domain(bucket).await?;
-        let content = self.contents.concat(&domain, assembly.pieces).await?;
+        let content = self.contents.under(hold.clone()).concat(&domain, assembly.pieces).await?;
         let segments = assembly.segments;
         let details =
             Details { domain: domain.id, attributes, retention, legal_hold, upload: Some(upload), segments };
         let draft = Draft { size: assembly.size, etag, checksum: assembly.checksum, details, content };
-        self.make_version(bucket, key, Change::Complete { upload, parts, draft, conditions }).await
+        self.make_version(
+            bucket,
+            key,
+            Change::Complete { upload, parts, draft, conditions },
+            Kept(Some(hold)),
+        )
+        .await
     }
 
     pub async fn abort_upload(&self, bucket: &Bucket, key: Bytes, id: UploadId) -> Result<()> {

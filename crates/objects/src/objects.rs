@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use tokio::task::coop::unconstrained;
 
+use crate::holding::Kept;
 use crate::layout::Offset;
 use crate::query::{GetObject, ListObjects, Rest};
 use crate::update::{Change, Update};
@@ -15,7 +16,9 @@ use crate::{
 
 impl Objects {
     pub async fn get(&self, bucket: &Bucket, key: Bytes) -> Result<Object> {
-        self.ask(bucket, GetObject { key }).await
+        let look_up = || self.ask(bucket, GetObject { key: key.clone() });
+        let (object, hold) = self.look_up_held(look_up, |object| object.content.addresses().to_vec()).await?;
+        Ok(Object { kept: Kept((!object.content.addresses().is_empty()).then_some(hold)), ..object })
     }
 
     /// Asks one owner after another until the page is full. Each answers from a snapshot of its own.
@@ -49,7 +52,7 @@ impl Objects {
             details: Details { domain: data.domain, attributes, ..Details::default() },
             content: data.content,
         };
-        self.make_version(bucket, key, Change::Put { draft, conditions }).await
+        self.make_version(bucket, key, Change::Put { draft, conditions }, data.kept).await
     }
 
     /// Within a dedup domain the copy shares the source's tree, ETag and parts; across domains it is
@@ -63,6 +66,7 @@ impl Objects {
         algorithm: Option<Algorithm>,
         conditions: Conditions,
     ) -> Result<Summary> {
+        self.ranges.require_room()?;
         let Summary { size, etag, mut checksum, .. } = source.summary;
         let domain = self.domain(bucket).await?.id;
         if source.details.domain != domain {
@@ -80,7 +84,7 @@ impl Objects {
         }
         let details = Details { domain, attributes, segments, ..Details::default() };
         let draft = Draft { size, etag, checksum, details, content: source.content };
-        self.make_version(bucket, key, Change::Put { draft, conditions }).await
+        self.make_version(bucket, key, Change::Put { draft, conditions }, source.kept).await
     }
 
     /// Without conditions, deleting a key that is not there succeeds.
@@ -99,8 +103,26 @@ impl Objects {
         self.ask(bucket, Update { key, change }).await.map(drop)
     }
 
-    pub(crate) async fn make_version(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<Summary> {
-        let made = self.ask(bucket, Update { key, change }).await?;
+    /// For a change with content.
+    pub(crate) async fn store(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        change: Change,
+        kept: Kept,
+    ) -> Result<Option<Summary>> {
+        let hold = kept.0.as_deref().filter(|_| change.has_addresses());
+        self.ask_under(hold, bucket, Update { key, change }).await
+    }
+
+    pub(crate) async fn make_version(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        change: Change,
+        kept: Kept,
+    ) -> Result<Summary> {
+        let made = self.store(bucket, key, change, kept).await?;
         Ok(made.expect("a put or a completion makes a version"))
     }
 }

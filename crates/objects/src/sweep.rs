@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use onefold_block::{Address, Epoch};
 use onefold_meta::Tally;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,15 @@ pub enum Task {
     FindVersion,
     /// Only for keys that nothing will write again.
     Delete,
+    /// Learn of this epoch, finish the updates already admitted, merge, and give the tree.
+    Settle(Epoch),
+}
+
+/// A tree that has all the entries of `span`, and perhaps more.
+#[derive(Serialize, Deserialize)]
+pub struct Tree {
+    pub span: Range<Bytes>,
+    pub root: Option<Address>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,16 +40,19 @@ pub struct Sweep {
     task: Task,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Findings {
     pub tally: Tally,
     pub carried_bytes: u64,
     pub has_version: bool,
+    pub trees: Vec<Tree>,
 }
 
 impl Findings {
-    fn and(self, other: Self) -> Self {
+    fn and(mut self, other: Self) -> Self {
+        self.trees.extend(other.trees);
         Self {
+            trees: self.trees,
             tally: self.tally + other.tally,
             carried_bytes: self.carried_bytes + other.carried_bytes,
             has_version: self.has_version || other.has_version,
@@ -81,6 +94,11 @@ impl Call for Sweep {
                     findings.has_version = place.is_version();
                     entries.seek(&end_of(place.family()));
                 }
+            }
+            Task::Settle(epoch) => {
+                held.control.reach(epoch).await?;
+                // A successor's claim comes after this, and tells it of the epoch too.
+                findings.trees.push(Tree { span: from.clone()..to.clone(), root: held.map.settle().await? });
             }
             Task::Delete => {
                 let mut transaction = held.map.lock(from).await?;

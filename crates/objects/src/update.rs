@@ -78,6 +78,9 @@ impl Call for Checked<Update> {
         let family = self.family();
         let mut transaction = held.lock(family.prefix(), named).await?;
         held.admit(self.version)?;
+        if self.request.change.has_addresses() {
+            held.admit_claim(self.epoch)?;
+        }
         let now = Timestamp::now(&held.env);
         let outcome = self.request.change.apply(&mut transaction, &self.bucket, &family, now).await;
         // A refusal has written nothing, and its commit proves that what it read was current.
@@ -90,6 +93,19 @@ impl Call for Checked<Update> {
 }
 
 impl Change {
+    pub fn has_addresses(&self) -> bool {
+        match self {
+            Self::Put { draft: Draft { content, .. }, .. }
+            | Self::Complete { draft: Draft { content, .. }, .. }
+            | Self::PutPart { content, .. } => !content.addresses().is_empty(),
+            Self::Delete { .. }
+            | Self::CreateUpload(_)
+            | Self::Abort(_)
+            | Self::Index(_)
+            | Self::Unindex(_) => false,
+        }
+    }
+
     async fn apply(
         &self,
         transaction: &mut Transaction,

@@ -9,6 +9,7 @@ use onefold_block::{Content, DomainId};
 use onefold_meta::{Tally, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::holding::Kept;
 use crate::{AccountId, Checksum, Digest, ETag, Result, Timestamp, UploadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +87,8 @@ pub struct Object {
     pub summary: Summary,
     pub details: Details,
     pub(crate) content: Content,
+    #[serde(skip)]
+    pub(crate) kept: Kept,
 }
 
 impl Object {
@@ -102,7 +105,8 @@ impl Object {
 
     pub(crate) fn from_value(value: Value) -> Result<Self> {
         let (summary, used) = Summary::decode_prefix(&value.bytes)?;
-        Ok(Self { summary, details: Details::decode(&value.bytes[used..])?, content: value.content })
+        let details = Details::decode(&value.bytes[used..])?;
+        Ok(Self { summary, details, content: value.content, kept: Kept::default() })
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
+use onefold_collect::Inquiry;
 use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::Node;
@@ -14,7 +15,7 @@ use onefold_nodectl::auth::AdminKey;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 
-use crate::{metrics, status};
+use crate::{collection, metrics, status};
 
 pub struct Admin {
     /// Unset while the node starts.
@@ -44,6 +45,13 @@ fn failure(status: StatusCode, error: &str) -> Reply {
     json(status, &api::Failure { error: error.into() })
 }
 
+fn outcome(document: anyhow::Result<impl serde::Serialize>) -> Reply {
+    match document {
+        Ok(document) => json(StatusCode::OK, &document),
+        Err(error) => failure(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
+    }
+}
+
 fn up_or_down(up: bool) -> Reply {
     let (status, word) =
         if up { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n") };
@@ -53,24 +61,49 @@ fn up_or_down(up: bool) -> Reply {
 impl Admin {
     pub async fn answer(&self, request: &Parts, peer: SocketAddr) -> Reply {
         let (node, path) = (self.node.get(), request.uri.path());
-        if ![Method::GET, Method::HEAD].contains(&request.method) {
-            return failure(StatusCode::METHOD_NOT_ALLOWED, "only GET is served here");
-        }
+        let reads = [Method::GET, Method::HEAD].contains(&request.method);
+        let is_allowed = match path {
+            api::USAGE | api::VERIFY => request.method == Method::POST,
+            api::GC => reads || request.method == Method::POST,
+            "/health/live" | "/health/ready" | "/metrics" | api::STATUS | api::BUCKETS | api::JOB => reads,
+            _ => return failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
+        };
         match (path, node) {
+            _ if !is_allowed => failure(StatusCode::METHOD_NOT_ALLOWED, "this method is not served here"),
             ("/health/live", _) => up_or_down(true),
             ("/health/ready", _) => up_or_down(node.is_some_and(|node| node.is_available())),
-            ("/metrics" | api::STATUS, None) => {
-                failure(StatusCode::SERVICE_UNAVAILABLE, "the node is starting")
-            }
-            ("/metrics" | api::STATUS, Some(node)) => match self.admit(node, request, peer) {
-                Ok(()) if path == api::STATUS => json(StatusCode::OK, &status::gather(node).await),
-                Ok(()) => self.metrics(node).await,
+            (_, None) => failure(StatusCode::SERVICE_UNAVAILABLE, "the node is starting"),
+            (_, Some(node)) => match self.admit(node, request, peer) {
+                Ok(()) => self.serve(node, path, request.uri.query().unwrap_or_default(), reads).await,
                 Err(why) => {
                     tracing::warn!(%peer, path, why, "refused an admin request");
                     failure(StatusCode::UNAUTHORIZED, why)
                 }
             },
-            _ => failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
+        }
+    }
+
+    async fn serve(&self, node: &Node, path: &str, query: &str, reads: bool) -> Reply {
+        match path {
+            api::STATUS => json(StatusCode::OK, &status::gather(node).await),
+            api::GC if reads && !node.control.has_majority() => {
+                failure(StatusCode::SERVICE_UNAVAILABLE, "no majority of the voters is in reach")
+            }
+            api::GC if reads => json(StatusCode::OK, &collection::describe(&node.control.state().collection)),
+            api::GC => outcome(collection::request(node).await),
+            api::BUCKETS => outcome(collection::buckets(node).await),
+            api::VERIFY => outcome(collection::begin(node, Inquiry::Verify).await),
+            api::USAGE => match collection::usage_inquiry(query) {
+                Some(inquiry) => outcome(collection::begin(node, inquiry).await),
+                None => {
+                    failure(StatusCode::BAD_REQUEST, "the query is not a bucket and prefix in hexadecimal")
+                }
+            },
+            api::JOB => match query.parse() {
+                Ok(ticket) => outcome(collection::job(node, ticket).await),
+                Err(_) => failure(StatusCode::BAD_REQUEST, "that is not the id of a job"),
+            },
+            _ => self.metrics(node).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The `onefold` daemon: settings, ports and signals around a node.
 
 mod admin;
+mod collection;
 mod config_file;
 mod metrics;
 mod root_key;

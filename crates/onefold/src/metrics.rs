@@ -18,6 +18,7 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
     let mut registry = registry();
     let (counters, stats) =
         (node.engine.counters(), node.objects.as_ref().map(Objects::stats).unwrap_or_default());
+    let last_cycle = status.gc.last.as_ref().filter(|last| last.error.is_none());
     for (name, help, value) in [
         (
             "healthy",
@@ -39,6 +40,14 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
             Some(status.stored_bytes),
         ),
         ("raw_bytes", "Bytes on disk, with parity and logs", Some(status.raw_bytes)),
+        ("full", "Whether new data is refused because a disk is full", Some(status.full.into())),
+        ("gc_running", "Whether garbage is being collected", Some(status.gc.running.is_some().into())),
+        (
+            "gc_last_end_seconds",
+            "When the last cycle ended, unless it stopped short",
+            last_cycle.map(|last| last.ended),
+        ),
+        ("gc_live_blocks", "Blocks that the last cycle spared", last_cycle.map(|last| last.live_blocks)),
         ("ranges", "Key ranges that this node owns", Some(stats.ranges)),
         ("metadata_log_bytes", "Memory held by updates that are not merged yet", Some(stats.log_bytes)),
     ] {
@@ -57,6 +66,9 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
             "Reads that failed because parity could not undo the damage",
             load(&counters.damaged_reads),
         ),
+        ("gc_cycles", "Cycles of garbage collection that the cluster has completed", status.gc.completed),
+        ("gc_failures", "Cycles that stopped short", status.gc.failed),
+        ("gc_freed_bytes", "Bytes that the cluster has freed, before parity", status.gc.freed_bytes),
         ("forwarded_calls", "Metadata calls sent to the owners of other ranges", stats.forwarded),
         ("merges", "Merges of the metadata log into its tree", stats.merges),
         ("merge_failures", "Merges that failed and were tried again", stats.merge_failures),

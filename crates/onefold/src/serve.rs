@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
+use onefold_collect::Pace;
 use onefold_env::Env;
 use onefold_node::{Drive, FolderDrive, Node, Rpc};
 use onefold_objects::KeyPair;
@@ -101,6 +102,7 @@ fn node_config(settings: &Settings, rpc: Option<Rpc>) -> Result<onefold_node::Co
         survive: settings.survive,
         memory: settings.node.memory,
         balance: onefold_objects::Balance::default(),
+        gc: Pace { interval: settings.node.gc_interval, ..Pace::default() },
     })
 }
 

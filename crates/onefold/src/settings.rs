@@ -95,6 +95,9 @@ pub struct NodeFlags {
     /// How long a client may make no progress
     #[arg(long, env = "ONEFOLD_CLIENT_TIMEOUT", value_name = "TIME", value_parser = time, default_value = "30s")]
     pub client_timeout: Duration,
+    /// How often to collect garbage while the disks have room. The leading storage node's setting counts
+    #[arg(long, env = "ONEFOLD_GC_INTERVAL", value_name = "TIME", value_parser = time, default_value = "1h")]
+    pub gc_interval: Duration,
     /// error, warn, info or debug
     #[arg(long, env = "ONEFOLD_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: tracing::Level,

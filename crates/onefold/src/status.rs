@@ -25,6 +25,7 @@ pub async fn gather(node: &Node) -> api::Status {
                     Some(_) => DiskState::Up,
                 },
                 problem: usage.is_none().then(|| node.disk_problem(&state, *id)).flatten(),
+                full: state.full.contains(id),
                 size_bytes: info.size,
                 raw_bytes: usage.map_or(0, |usage| usage.raw_bytes),
                 free_bytes: usage.map_or(0, |usage| usage.free_bytes),
@@ -52,6 +53,8 @@ pub async fn gather(node: &Node) -> api::Status {
         logical_bytes: totals.map(|totals| totals.logical_bytes),
         stored_bytes: report.stored_bytes + totals.map_or(0, |totals| totals.carried_bytes),
         raw_bytes: disks.iter().map(|disk| disk.raw_bytes).sum(),
+        full: !state.full.is_empty(),
+        gc: crate::collection::describe(&state.collection),
         nodes: nodes(node, &state),
         disks,
     }

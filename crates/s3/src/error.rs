@@ -81,9 +81,11 @@ impl From<onefold_block::Error> for Error {
         use onefold_block::Error::{Damaged, Deposed, Full, Unavailable};
         let mut error = match cause {
             Unavailable(_) | Deposed => error!(ServiceUnavailable, "The store is unavailable. Try again."),
-            Full => {
-                Self::custom("InsufficientStorage", StatusCode::INSUFFICIENT_STORAGE, "The store is full.")
-            }
+            Full => Self::custom(
+                "InsufficientStorage",
+                StatusCode::INSUFFICIENT_STORAGE,
+                "The store is full. Delete objects or add disks.",
+            ),
             Damaged(_) => error!(InternalError, "Stored data is damaged and could not be recovered."),
         };
         error.0.cause = Some(cause);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{
-    Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Log, LogStore, MemoryStore,
-    OwnerId, RecordNumber, Recovered, Result, Tenure,
+    Address, Block, BlockStore, BlockWriter, Error, Fingerprint, Hold, Log, LogStore, MemoryStore, OwnerId,
+    RecordNumber, Recovered, Result, Tenure,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedRwLockWriteGuard, RwLock};
@@ -86,12 +86,12 @@ impl Store {
 
 #[async_trait]
 impl BlockStore for Store {
-    fn epoch(&self) -> Epoch {
-        self.memory.epoch()
+    fn hold(&self) -> Arc<dyn Hold> {
+        self.memory.hold()
     }
 
-    fn writer(&self, epoch: Epoch, flow: Flow) -> Box<dyn BlockWriter> {
-        Box::new(Through(self.clone(), self.memory.writer(epoch, flow)))
+    fn upkeep_writer(&self) -> Box<dyn BlockWriter> {
+        Box::new(Through(self.clone(), self.memory.upkeep_writer()))
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use onefold_block::{Address, Content, Fingerprint, Flow, Result};
+use onefold_block::{Address, Content, Fingerprint, Result};
 
 use super::builder::Builder;
 use super::{Entry, Node, Nodes, Tree, carried};
@@ -47,9 +47,7 @@ impl Tree {
             return Ok(Merged { tree: self.clone(), replaced: Vec::new() });
         }
         let (nodes, blocks) = (&*self.nodes, &self.nodes.blocks);
-        let epoch = blocks.epoch();
-        let (data_writer, node_writer) =
-            (blocks.writer(epoch, Flow::Stream), blocks.writer(epoch, Flow::Stream));
+        let (data_writer, node_writer) = (blocks.upkeep_writer(), blocks.upkeep_writer());
 
         let carried = carried::store(&*data_writer, changes).await?;
         let mut merge =

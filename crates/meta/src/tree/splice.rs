@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use onefold_block::{Flow, Result};
+use onefold_block::Result;
 
 use super::builder::Builder;
 use super::{Node, Tree};
@@ -31,7 +31,7 @@ impl Tree {
             return Ok(Self { nodes: self.nodes.clone(), root: self.root.or(upper.root) });
         };
         let (edge, top) = futures::try_join!(self.right_edge(), self.nodes.get(upper_root))?;
-        let writer = self.nodes.blocks.writer(self.nodes.blocks.epoch(), Flow::Shared);
+        let writer = self.nodes.blocks.upkeep_writer();
         let mut builder = Builder::new(&self.nodes, &*writer);
         for node in edge {
             let off_the_edge = node.len() - usize::from(node.height > 0);

@@ -7,12 +7,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use futures::TryStreamExt;
+use onefold_collect::{Finding, Inquiry};
+use onefold_control::{Control, Outcome};
 use onefold_disk::fs::{FaultyDisk, FileSystem, FolderError, Power};
 use onefold_disk::index::Index;
 use onefold_engine::Health;
 use onefold_env::Env;
 use onefold_objects::{
-    AccountId, Bucket, Conditions, Error, KeyPair, Listing, Objects, Refusal, Result, Role, Summary,
+    AccountId, Bucket, ChosenPart, Completion, Conditions, Data, DataWriter, Error, KeyPair, Listing, Object,
+    Objects, PartNumber, Refusal, Result, Role, Summary, UploadId,
 };
 
 use crate::{Config, Drive, Memory, Node, StartError};
@@ -117,10 +120,39 @@ pub async fn healed(node: &Node) {
     panic!("the node does not heal");
 }
 
+/// Asks for a cycle and waits for its end.
+pub async fn collect(node: &Node) -> Outcome {
+    let request = loop {
+        if let Ok(request) = node.collector.request().await {
+            break request;
+        }
+    };
+    let mut states = node.control.watch();
+    let ended =
+        states.wait_for(|state| state.collection.last.as_ref().is_some_and(|last| last.answers >= request));
+    let state = tokio::time::timeout(Duration::from_secs(100), ended).await.expect("the cycle ends").unwrap();
+    state.collection.last.clone().unwrap()
+}
+
+pub async fn inquire(node: &Node, inquiry: Inquiry) -> Result<Finding, String> {
+    let ticket = node.collector.inquire(inquiry).await.map_err(|error| error.to_string())?;
+    loop {
+        let job = node.collector.job(ticket).await.map_err(|error| error.to_string())?;
+        match job.unwrap().outcome {
+            Some(outcome) => return outcome,
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
 pub fn noise(seed: u64, len: usize) -> Bytes {
     let mut bytes = vec![0; len];
     Rng::with_seed(seed).fill(&mut bytes);
     bytes.into()
+}
+
+fn name(key: usize) -> Bytes {
+    key.to_string().into()
 }
 
 pub struct Client {
@@ -154,22 +186,69 @@ impl Client {
     }
 
     pub async fn set_if(&self, key: usize, value: Option<Bytes>, conditions: Conditions) -> Result<()> {
-        let key = key.to_string().into();
-        let Some(bytes) = value else { return self.objects.delete(&self.bucket, key, conditions).await };
-        let mut writer = self.objects.writer(&self.bucket, bytes.len() as u64, None).await?;
+        match value {
+            Some(bytes) => self.put(key, self.data(bytes, Role::Object).await?, conditions).await,
+            None => self.objects.delete(&self.bucket, name(key), conditions).await,
+        }
+    }
+
+    pub async fn writer(&self, len: usize) -> Result<DataWriter> {
+        self.objects.writer(&self.bucket, len as u64, None).await
+    }
+
+    /// Written, and under no key yet.
+    pub async fn data(&self, bytes: Bytes, role: Role) -> Result<Data> {
+        let mut writer = self.writer(bytes.len()).await?;
         writer.write(bytes).await?;
+        writer.finish(role).await
+    }
+
+    pub async fn put(&self, key: usize, data: Data, conditions: Conditions) -> Result<()> {
+        self.objects.put(&self.bucket, name(key), data, Vec::new(), conditions).await.map(drop)
+    }
+
+    pub async fn copy(&self, source: Object, key: usize) -> Result<()> {
         self.objects
-            .put(&self.bucket, key, writer.finish(Role::Object).await?, Vec::new(), conditions)
+            .copy(source, &self.bucket, name(key), Vec::new(), None, Conditions::default())
             .await
             .map(drop)
     }
 
+    /// An upload that only waits to be completed.
+    pub async fn upload(&self, key: usize, parts: Vec<Bytes>) -> Result<(UploadId, Completion)> {
+        let id = self.objects.create_upload(&self.bucket, name(key), Vec::new(), None).await?;
+        let mut completion = Completion::default();
+        for (number, bytes) in (1..).map_while(PartNumber::new).zip(parts) {
+            let data = self.data(bytes, Role::Part).await?;
+            let etag = self.objects.put_part(&self.bucket, name(key), id, number, data).await?.etag;
+            completion.parts.push(ChosenPart { number, etag, digest: None });
+        }
+        Ok((id, completion))
+    }
+
+    pub async fn complete(&self, key: usize, id: UploadId, completion: Completion) -> Result<()> {
+        self.objects.complete_upload(&self.bucket, name(key), id, completion).await.map(drop)
+    }
+
+    pub async fn abort(&self, key: usize, id: UploadId) -> Result<()> {
+        self.objects.abort_upload(&self.bucket, name(key), id).await
+    }
+
+    pub async fn look_up(&self, key: usize) -> Result<Option<Object>> {
+        match self.objects.get(&self.bucket, name(key)).await {
+            Err(Error::Refused(Refusal::NoSuchKey)) => Ok(None),
+            object => object.map(Some),
+        }
+    }
+
+    /// The stream alone keeps the object's blocks.
+    pub fn read(&self, object: Object) -> impl Future<Output = Result<Bytes>> + use<> {
+        let pieces = self.objects.read(&object, 0..object.summary.size);
+        async { Ok(pieces.try_collect::<Vec<_>>().await?.concat().into()) }
+    }
+
     pub async fn get(&self, key: usize) -> Result<Option<Bytes>> {
-        let object = match self.objects.get(&self.bucket, key.to_string().into()).await {
-            Err(Error::Refused(Refusal::NoSuchKey)) => return Ok(None),
-            object => object?,
-        };
-        let pieces: Vec<Bytes> = self.objects.read(&object, 0..object.summary.size).try_collect().await?;
-        Ok(Some(pieces.concat().into()))
+        let Some(object) = self.look_up(key).await? else { return Ok(None) };
+        self.read(object).await.map(Some)
     }
 }

@@ -1,8 +1,10 @@
 //! Whole nodes and clusters on disks that lose power, break and rot.
 
 mod cluster;
+mod collection;
 mod crashes;
 mod faults;
+mod inquiries;
 mod machine;
 
 /// The seeds named as in `SEEDS=100..200`, or else the first `usual`.

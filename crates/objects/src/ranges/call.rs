@@ -37,6 +37,8 @@ pub enum Miss {
     /// Nothing happened. The caller must check its request against this version of the catalog.
     Stale(u64),
     Failed(Error),
+    /// Nothing happened. The update carries addresses, and must claim this epoch.
+    Closing(onefold_block::Epoch),
 }
 
 /// For a failure before anything was written. That of a commit is [`Miss::Failed`].
@@ -70,6 +72,7 @@ impl From<Miss> for Error {
         match miss {
             Miss::NotNow(error) => error.into(),
             Miss::Stale(_) => super::unavailable("accounts and buckets keep changing").into(),
+            Miss::Closing(_) => super::unavailable("garbage collection is holding up writes").into(),
             Miss::Failed(error) => error,
         }
     }

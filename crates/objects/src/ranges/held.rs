@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use onefold_block::{Error, Tenure};
+use onefold_block::{Epoch, Error, Tenure};
+use onefold_control::{Control, Verdict};
 use onefold_env::Env;
 use onefold_meta::{Map, Transaction};
 use parking_lot::{Mutex, RwLock};
@@ -20,6 +21,7 @@ pub struct Held {
     pub tenure: Tenure,
     pub map: Map,
     pub env: Env,
+    pub control: Arc<dyn Control>,
     /// Requests checked against an older version of the catalog are refused.
     pub floor: AtomicU64,
     /// Kept by the first range: a version of the catalog that every owner is known to enforce.
@@ -39,7 +41,23 @@ impl Held {
         if C::IN_FAMILY {
             self.meter.count(place);
         }
-        call.serve(self, named).await
+        let verdict = self.control.state().collection.verdict;
+        match call.serve(self, named).await {
+            Err(Miss::Failed(crate::Error::Store(error @ Error::Damaged(_)))) => {
+                Err(Box::pin(self.excuse(error, verdict, C::REPEATABLE)).await)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// No hold keeps the tree of a snapshot, so a call that outlasts a verdict may find its nodes collected.
+    async fn excuse(&self, error: Error, verdict: Option<Verdict>, repeatable: bool) -> Miss {
+        let overtaken = unavailable("a garbage collection overtook the request");
+        match self.control.current().await {
+            Ok(state) if state.collection.verdict == verdict => error.into(),
+            _ if repeatable => overtaken.into(),
+            _ => Miss::Failed(overtaken.into()),
+        }
     }
 
     /// Refuses a call that was addressed to the log before its present opening, however late it comes.
@@ -56,6 +74,12 @@ impl Held {
     pub fn admit(&self, version: u64) -> Result<(), Miss> {
         let floor = self.floor.load(Ordering::SeqCst);
         if version < floor { Err(Miss::Stale(floor)) } else { Ok(()) }
+    }
+
+    /// For an update that carries addresses. Call it once the lock is taken, like [`Self::admit`].
+    pub fn admit_claim(&self, epoch: Epoch) -> Result<(), Miss> {
+        let closing = self.control.state().collection.closing;
+        if epoch < closing { Err(Miss::Closing(closing)) } else { Ok(()) }
     }
 
     pub(super) fn covers(&self, place: &[u8]) -> bool {

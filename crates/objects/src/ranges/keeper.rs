@@ -74,7 +74,8 @@ impl Ranges {
         };
         let (enforced, meter, reshaping) = Default::default();
         let (tenure, env, floor) = (range.tenure, self.env.clone(), floor.into());
-        Ok(Arc::new(Held { start, end, tenure, map, env, floor, enforced, meter, reshaping }))
+        let control = self.control.clone();
+        Ok(Arc::new(Held { start, end, tenure, map, env, control, floor, enforced, meter, reshaping }))
     }
 
     /// Makes the first range, and takes this node's share of those whose owners are down or gone.

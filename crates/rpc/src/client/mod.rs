@@ -132,7 +132,7 @@ impl Messenger for Client {
     ) -> Result<Bytes, CallError> {
         let lane = match topic {
             Topic::Raft | Topic::Control => Lane::Control,
-            Topic::Metadata | Topic::Status => Lane::Data,
+            Topic::Metadata | Topic::Status | Topic::Collection => Lane::Data,
         };
         let request = with_bulk(Opaque::default(), Bulk(vec![message]));
         let send = |channel| async move {
@@ -142,6 +142,7 @@ impl Messenger for Client {
                 Topic::Control => node.control(request).await,
                 Topic::Metadata => node.metadata(request).await,
                 Topic::Status => node.status(request).await,
+                Topic::Collection => node.collection(request).await,
             }
         };
         match self.link(peer, lane).call(deadline, send).await {

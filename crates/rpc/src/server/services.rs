@@ -56,6 +56,10 @@ impl Node for Served {
     async fn status(&self, request: Request<Opaque>) -> Reply<Opaque> {
         self.deliver(Topic::Status, request).await
     }
+
+    async fn collection(&self, request: Request<Opaque>) -> Reply<Opaque> {
+        self.deliver(Topic::Collection, request).await
+    }
 }
 
 #[tonic::async_trait]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use porcupine_rs::{CheckResult, Model, Operation, check_operations_timeout};
 
-/// An object's MD5, or None for no object.
+/// An object's ETag, or None for no object.
 pub type Value = Option<u128>;
 
 #[derive(Clone, Copy, Debug, Hash)]

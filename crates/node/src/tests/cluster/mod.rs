@@ -3,7 +3,9 @@
 //! `SEEDS=0..5000` picks the seeds, and `LOG=1` shows the nodes' logs. One seed gives the same history every time.
 
 mod history;
+mod meddling;
 mod network;
+mod races;
 mod scale;
 mod shunning;
 mod unfenced;
@@ -13,12 +15,15 @@ mod world;
 use std::time::Duration;
 
 use fastrand::Rng;
+use onefold_collect::{Finding, Inquiry};
 use rayon::prelude::*;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::world::{Flaw, Shape, World};
+use super::machine::{collect, inquire};
+use crate::Node;
 
 const SHAPES: [Shape; 4] = [
     Shape { storage: 6, disks_each: 1, access: 2 },
@@ -50,6 +55,17 @@ fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
     }
 }
 
+/// Clients have asked for cycles all along. After one more, every reference must still resolve.
+fn collect_and_verify(world: &mut World) -> Result<(), String> {
+    let check = async |node: &Node| (collect(node).await.error, inquire(node, Inquiry::Verify).await);
+    match world.on(world.access()[0], "collect and verify", check)? {
+        (None, Ok(Finding::Verified(found))) if found.damaged_objects == 0 && !found.damaged_metadata => {
+            Ok(())
+        }
+        other => Err(format!("the last cycle and verify gave {other:?}")),
+    }
+}
+
 /// The history's digest, if it is linearizable and all of it can be read back.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
     if std::env::var_os("LOG").is_some() {
@@ -70,7 +86,8 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
         world.run_for(Duration::from_millis(rng.u64(100..2500)))?;
         if rng.bool() {
             // So that the fault comes in the middle of a merge.
-            world.access().into_iter().for_each(|host| world.start_merge(host));
+            let merge = async |node: &Node| node.objects.as_ref().unwrap().merge().await;
+            world.access().into_iter().for_each(|host| drop(world.begin(host, merge)));
             world.run_for(Duration::from_millis(rng.u64(..40)))?;
         }
         disturb(&mut world, &mut rng, &mut may_wipe);
@@ -81,6 +98,8 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
     }
     world.mend();
     world.set_clients(false);
+    world.settle()?;
+    collect_and_verify(&mut world)?;
     let survives = world.settle()?;
 
     let mut storage = world.storage();
@@ -109,6 +128,13 @@ fn the_checker_notices_disks_that_ignore_fences() {
     let is_caught =
         |seed| simulate(seed, Some(Flaw::NoFences)).is_err_and(|why| why.contains("linearizable"));
     assert!((0..12).any(is_caught));
+}
+
+#[test]
+fn the_simulation_notices_a_census_that_hides_holds() {
+    assert!(
+        (0..12).any(|seed| simulate(seed, Some(Flaw::NoHolds)).is_err_and(|why| why.contains("damaged")))
+    );
 }
 
 #[test]

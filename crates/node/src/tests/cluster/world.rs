@@ -8,16 +8,19 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::future::LocalBoxFuture;
 use onefold_block::Topic;
+use onefold_collect::Pace;
 use onefold_control::{Control, State};
 use onefold_derrick::Survives;
 use onefold_engine::Health;
 use onefold_objects::Balance;
 use onefold_rpc::Transport;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use turmoil::Sim;
 
 use super::history::History;
+use super::meddling::{Meddling, Stall};
 use super::network::{PORT, Simulated};
 use super::shunning::{Shunned, Shunning};
 use super::unfenced::Unfenced;
@@ -40,9 +43,12 @@ pub struct Shape {
 pub enum Flaw {
     NoFences,
     NoSyncs,
+    NoHolds,
 }
 
 type Job = Box<dyn FnOnce(Rc<Node>) -> LocalBoxFuture<'static, ()>>;
+
+pub type Pending<T> = Rc<Cell<Option<T>>>;
 
 /// What outlasts a host's process.
 pub struct Host {
@@ -66,6 +72,7 @@ struct Shared {
     history: Rc<RefCell<History>>,
     clients_run: Rc<Cell<bool>>,
     shunned: Shunned,
+    stall: Arc<Mutex<Option<Stall>>>,
 }
 
 pub struct World {
@@ -87,7 +94,10 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     // Eager, so that ranges split, move and join in the midst of the faults.
     let balance =
         Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
-    let config = Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, ..config };
+    // Without rests, so that many cycles fit among the faults.
+    let gc = Pace { rest: 0, ..Pace::default() };
+    let config =
+        Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, gc, ..config };
     let node = Rc::new(Node::start(config, env.clone()).await?);
 
     let rpc = node.rpc.as_ref().unwrap();
@@ -95,6 +105,9 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     {
         rpc.server.handle(topic, Arc::new(Shunning(handler, shared.shunned.clone())));
     }
+    let (stall, hides_holds) = (shared.stall.clone(), shared.flaw == Some(Flaw::NoHolds));
+    let meddling = Meddling { handler: node.collector.handler(), host: number, stall, hides_holds };
+    rpc.server.handle(Topic::Collection, Arc::new(meddling));
     if shared.flaw == Some(Flaw::NoFences) {
         let disks = node.storage.disks.iter();
         disks.for_each(|(&id, (disk, _))| rpc.server.serve_disk(id, Arc::new(Unfenced(disk.clone()))));
@@ -122,6 +135,9 @@ pub async fn client_of(node: &Node) -> Client {
 async fn run_client(node: Rc<Node>, shared: Shared, rng: Rng) {
     let mut workload = Workload { client: client_of(&node).await, history: shared.history, rng };
     loop {
+        if shared.clients_run.get() && workload.rng.u8(..16) == 0 {
+            drop(node.collector.request().await);
+        }
         if shared.clients_run.get() { workload.step().await } else { sleep(Duration::from_millis(100)).await }
     }
 }
@@ -143,6 +159,7 @@ impl World {
             history: Rc::default(),
             clients_run: Rc::default(),
             shunned: Shunned::default(),
+            stall: Arc::default(),
         };
         let mut hosts = Vec::new();
         for number in 0..shape.storage + shape.access {
@@ -177,6 +194,10 @@ impl World {
 
     pub fn history(&self) -> std::cell::Ref<'_, History> {
         self.shared.history.borrow()
+    }
+
+    pub fn stall(&self) -> &Mutex<Option<Stall>> {
+        &self.shared.stall
     }
 
     pub fn set_clients(&self, run: bool) {
@@ -242,12 +263,14 @@ impl World {
         self.sim.step().map(drop).map_err(|error| format!("a node stopped: {error}"))
     }
 
-    /// Has an access node start merging its logs, and does not wait for it.
-    pub fn start_merge(&self, host: usize) {
-        let merge = |node: Rc<Node>| async move { drop(node.objects.as_ref().unwrap().merge().await) };
+    /// Starts `job` in a host's process, if that runs, and does not wait for it.
+    pub fn begin<T: 'static>(&self, host: usize, job: impl AsyncFnOnce(&Node) -> T + 'static) -> Pending<T> {
+        let result = Rc::new(Cell::new(None));
+        let slot = result.clone();
         if let Some((_, jobs)) = &*self.hosts[host].process.borrow() {
-            drop(jobs.send(Box::new(move |node| Box::pin(merge(node)))));
+            drop(jobs.send(Box::new(|node| Box::pin(async move { slot.set(Some(job(&node).await)) }))));
         }
+        result
     }
 
     /// Runs `job` in a host's process, once that has started.
@@ -257,19 +280,27 @@ impl World {
         what: &str,
         job: impl AsyncFnOnce(&Node) -> T + 'static,
     ) -> Result<T, String> {
-        let result = Rc::new(Cell::new(None));
-        let slot = result.clone();
-        let mut job: Option<Job> =
-            Some(Box::new(|node| Box::pin(async move { slot.set(Some(job(&node).await)) })));
+        self.until(host, what, |world| world.hosts[host].node().map(drop))?;
+        let pending = self.begin(host, job);
+        self.finish(host, what, pending)
+    }
+
+    pub fn finish<T>(&mut self, host: usize, what: &str, pending: Pending<T>) -> Result<T, String> {
+        self.until(host, what, |_| pending.take())
+    }
+
+    pub fn until<T>(
+        &mut self,
+        host: usize,
+        what: &str,
+        probe: impl Fn(&Self) -> Option<T>,
+    ) -> Result<T, String> {
         let deadline = self.sim.elapsed() + PATIENCE;
         while self.sim.elapsed() < deadline {
-            if let Some((_, jobs)) = &*self.hosts[host].process.borrow() {
-                job.take().into_iter().for_each(|job| drop(jobs.send(job)));
-            }
-            self.step()?;
-            if let Some(result) = result.take() {
+            if let Some(result) = probe(self) {
                 return Ok(result);
             }
+            self.step()?;
         }
         let state = self.hosts[host]
             .node()
@@ -297,7 +328,8 @@ impl World {
         for host in self.access() {
             let history = self.shared.history.clone();
             self.on(host, "read everything back", async |node: &Node| {
-                let workload = Workload { client: client_of(node).await, history, rng: Rng::with_seed(0) };
+                let mut workload =
+                    Workload { client: client_of(node).await, history, rng: Rng::with_seed(0) };
                 for key in 0..KEYS {
                     while workload.get(key).await.and(workload.list().await).is_err() {
                         sleep(Duration::from_millis(200)).await;
