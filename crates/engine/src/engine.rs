@@ -132,7 +132,10 @@ impl BlockStore for Engine {
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
-        self.0.counters.client_calls.fetch_add(1, Relaxed);
+        // Merges and walks read trees too, but only clients read data.
+        if addresses.first().is_some_and(|first| !first.run.is_tree()) {
+            self.0.counters.client_calls.fetch_add(1, Relaxed);
+        }
         self.read_blocks(addresses).await
     }
 }

@@ -87,14 +87,19 @@ async fn a_run_with_little_garbage_is_not_worth_rewriting() {
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_at_any_step_of_a_sweep_loses_nothing_and_the_cycle_is_run_again() {
-    for steps in (0..).step_by(4) {
+    for steps in (0..).step_by(3) {
         let (mut machine, node, client) = started(3).await;
         machine.rng.seed(steps);
         let kept = half_dead(&client).await;
         healed(&node).await;
+        // In a task, since the test's own future is polled too seldom to come before the sweep.
+        let (mut states, power) = (node.control.watch(), machine.power.clone());
+        let arming = tokio::spawn(async move {
+            drop(states.wait_for(|state| state.collection.verdict.is_some_and(|it| it.is_final)).await);
+            power.fail_after(steps);
+        });
         node.collector.request().await.unwrap();
-        until(&node, |state| state.collection.verdict.is_some_and(|verdict| verdict.is_final)).await;
-        machine.power.fail_after(steps);
+        arming.await.unwrap();
         sleep(Duration::from_secs(1)).await;
         if node.control.state().collection.completed == 1 {
             return assert!(steps > 20, "the sweep took only {steps} steps");

@@ -153,6 +153,7 @@ async fn full_disks_refuse_writes_serve_reads_and_recover_unaided() {
     machine.bays.iter().for_each(|bay| bay.disk.set_full(true));
     assert!(matches!(client.set(7, object(7)).await, Err(Error::Store(onefold_block::Error::Full))));
     assert_holds(&node, 0..4).await;
+    node.control.watch().wait_for(|state| !state.full.is_empty()).await.unwrap();
     assert!(client.set(4, object(4)).await.is_err());
 
     machine.bays.iter().for_each(|bay| bay.disk.set_full(false));

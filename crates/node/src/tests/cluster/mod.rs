@@ -5,6 +5,7 @@
 mod history;
 mod meddling;
 mod network;
+mod pace;
 mod races;
 mod scale;
 mod shunning;
@@ -127,13 +128,14 @@ fn a_seed_replays() {
 fn the_checker_notices_disks_that_ignore_fences() {
     let is_caught =
         |seed| simulate(seed, Some(Flaw::NoFences)).is_err_and(|why| why.contains("linearizable"));
-    assert!((0..12).any(is_caught));
+    assert!(super::seeds(12).any(is_caught));
 }
 
 #[test]
 fn the_simulation_notices_a_census_that_hides_holds() {
     assert!(
-        (0..12).any(|seed| simulate(seed, Some(Flaw::NoHolds)).is_err_and(|why| why.contains("damaged")))
+        super::seeds(12)
+            .any(|seed| simulate(seed, Some(Flaw::NoHolds)).is_err_and(|why| why.contains("damaged")))
     );
 }
 

@@ -53,10 +53,21 @@ impl World {
     }
 
     fn collect_up_to(&mut self, stall: Stall) -> Pending<Outcome> {
-        *self.stall().lock() = Some(stall);
         let cycle = self.begin(A, collect);
-        self.until(A, "the stall", |world| world.stall().lock().filter(|stall| stall.is_reached)).unwrap();
+        self.run_up_to(stall);
         cycle
+    }
+
+    fn run_up_to(&mut self, stall: Stall) {
+        *self.stall().lock() = Some(stall);
+        self.until(A, "the stall", |world| world.stall().lock().filter(|stall| stall.is_reached)).unwrap();
+    }
+
+    fn let_finish(&mut self, cycle: Pending<Outcome>) {
+        self.stall().lock().take();
+        assert_eq!(self.finish(A, "end the cycle", cycle).unwrap().error, None);
+        let epoch = self.hosts[A].node().unwrap().control.state().collection.epoch;
+        assert_eq!(epoch.0, 2, "the stall made the cycle start over");
     }
 
     /// Runs one cycle, and `job` on A while that is stalled. The job may have to wait for it to go on.
@@ -65,16 +76,17 @@ impl World {
         self.run_for(Duration::from_millis(200)).unwrap();
         let job = self.begin(A, async |node: &Node| job(client_of(node).await).await);
         self.run_for(Duration::from_millis(1000)).unwrap();
-        self.stall().lock().take();
+        self.let_finish(cycle);
         self.finish(A, "end the job", job).unwrap().unwrap();
-        assert_eq!(self.finish(A, "end the cycle", cycle).unwrap().error, None);
-        let epoch = self.hosts[A].node().unwrap().control.state().collection.epoch;
-        assert_eq!(epoch.0, 2, "the stall made the cycle start over");
     }
 }
 
 fn stall(matches: fn(usize, &Task) -> bool) -> Stall {
     Stall { matches, skip: 0, after: false, is_reached: false }
+}
+
+fn after_last_guess() -> Stall {
+    Stall { skip: 1, after: true, ..stall(|_, task| matches!(task, Task::Roots(_))) }
 }
 
 /// A has been counted, and the cycle waits for B.
@@ -101,8 +113,7 @@ fn a_dedup_hit_taken_before_its_block_is_condemned_keeps_it() {
 fn a_dedup_hit_that_is_committed_behind_the_marking_keeps_its_block() {
     let mut world = World::with_object(None);
     world.set(0, None);
-    let last_guess = Stall { skip: 1, after: true, ..stall(|_, task| matches!(task, Task::Roots(_))) };
-    world.during(last_guess, async |client| client.set(1, Some(body())).await);
+    world.during(after_last_guess(), async |client| client.set(1, Some(body())).await);
     assert!(world.holds(1, body()));
 }
 
@@ -140,18 +151,18 @@ fn a_copy_of_a_deleted_object_cannot_slip_between_the_closing_and_the_census() {
 }
 
 #[test]
-fn a_copy_keeps_an_object_that_came_and_went_between_two_markings() {
+fn a_copy_keeps_an_unmarked_object_that_is_deleted_just_before_the_ranges_close() {
     let mut world = World::with_object(None);
     world.set(0, None);
-    let early = Stall { skip: 1, after: true, ..stall(|_, task| matches!(task, Task::Roots(_))) };
-    let source = std::rc::Rc::new(std::cell::Cell::new(None));
-    let slot = source.clone();
-    world.during(early, async move |client| {
-        client.set(0, Some(body())).await?;
-        slot.set(client.look_up(0).await?);
-        client.set(0, None).await
-    });
-    world.client(A, async move |client| client.copy(source.take().unwrap(), 1).await).unwrap();
+    let cycle = world.collect_up_to(after_last_guess());
+    world.set(0, Some(body()));
+    world.stall().lock().take();
+    world.run_for(Duration::from_millis(10)).unwrap();
+    world.run_up_to(stall(|_, task| matches!(task, Task::Roots(_))));
+    let source = world.client(A, async |client| client.look_up(0).await).unwrap().unwrap();
+    world.set(0, None);
+    world.let_finish(cycle);
+    world.client(A, async |client| client.copy(source, 1).await).unwrap();
     assert!(world.holds(1, body()));
 }
 

@@ -71,6 +71,8 @@ struct Shared {
     flaw: Option<Flaw>,
     history: Rc<RefCell<History>>,
     clients_run: Rc<Cell<bool>>,
+    /// None unless it is set, so that many cycles fit among the faults.
+    rest: Rc<Cell<u32>>,
     shunned: Shunned,
     stall: Arc<Mutex<Option<Stall>>>,
 }
@@ -94,8 +96,7 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     // Eager, so that ranges split, move and join in the midst of the faults.
     let balance =
         Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
-    // Without rests, so that many cycles fit among the faults.
-    let gc = Pace { rest: 0, ..Pace::default() };
+    let gc = Pace { rest: shared.rest.get(), ..Pace::default() };
     let config =
         Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, gc, ..config };
     let node = Rc::new(Node::start(config, env.clone()).await?);
@@ -158,6 +159,7 @@ impl World {
             flaw,
             history: Rc::default(),
             clients_run: Rc::default(),
+            rest: Rc::default(),
             shunned: Shunned::default(),
             stall: Arc::default(),
         };
@@ -198,6 +200,11 @@ impl World {
 
     pub fn stall(&self) -> &Mutex<Option<Stall>> {
         &self.shared.stall
+    }
+
+    /// For the nodes that start from now on.
+    pub fn set_rest(&self, rest: u32) {
+        self.shared.rest.set(rest);
     }
 
     pub fn set_clients(&self, run: bool) {
