@@ -6,11 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{
-    Address, Block, BlockStore, BlockWriter, Epoch, Error, Fingerprint, Flow, Log, LogStore, MemoryStore,
-    OwnerId, RecordNumber, Recovered, Result, Tenure,
+    Address, Block, BlockStore, BlockWriter, Error, Fingerprint, Hold, Log, LogStore, MemoryStore, OwnerId,
+    RecordNumber, Recovered, Result, Tenure,
 };
 use parking_lot::Mutex;
-use tokio::sync::{OwnedRwLockWriteGuard, RwLock};
+use tokio::sync::{Notify, OwnedRwLockWriteGuard, RwLock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Call {
@@ -34,6 +34,8 @@ pub enum Fate {
 #[derive(Clone, Default)]
 pub struct Store {
     pub memory: MemoryStore,
+    /// Ends the open handle of a log.
+    pub end: Arc<Notify>,
     plans: Arc<Mutex<BTreeMap<Call, Plan>>>,
 }
 
@@ -84,12 +86,12 @@ impl Store {
 
 #[async_trait]
 impl BlockStore for Store {
-    fn epoch(&self) -> Epoch {
-        self.memory.epoch()
+    fn hold(&self) -> Arc<dyn Hold> {
+        self.memory.hold()
     }
 
-    fn writer(&self, epoch: Epoch, flow: Flow) -> Box<dyn BlockWriter> {
-        Box::new(Through(self.clone(), self.memory.writer(epoch, flow)))
+    fn upkeep_writer(&self) -> Box<dyn BlockWriter> {
+        Box::new(Through(self.clone(), self.memory.upkeep_writer()))
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
@@ -143,5 +145,10 @@ impl Log for Through<Arc<dyn Log>> {
             self.1.checkpoint(root, next).await
         };
         self.0.pass(Call::Checkpoint, checkpoint).await
+    }
+
+    async fn ended(&self) -> Error {
+        self.0.end.notified().await;
+        Error::Unavailable("the log was made to end".into())
     }
 }
