@@ -1,9 +1,27 @@
-//! Placement of components on disks, and the code that follows from it. Pure functions.
+//! Placement of components on disks, the code that follows from it, and the choice of a group for a new run.
+//! Pure functions on integers: the same input gives the same answer on every machine.
 
+mod assess;
+mod central;
+mod climber;
+mod cluster;
 mod code;
-mod place;
+mod describe;
+mod edp;
+mod groups;
 mod resilience;
+mod shape;
+mod stand_in;
+#[cfg(test)]
+mod tests;
+mod transition;
 
+pub use assess::{Assessment, Movement, Refusal};
+pub use central::place;
+pub use cluster::{Cluster, Disk, Layout, RackId, Racks};
 pub use code::{Class, Plan, plan};
-pub use place::{COMPONENTS, place};
+pub use describe::{Description, DescriptionError, DiskReport, Report};
+pub use edp::{Chooser, ReadLoad};
+pub use groups::{COMPONENTS, LEADS, group_of, position_in, split};
 pub use resilience::{Home, Survives, tolerance};
+pub use transition::{Concession, Step};

@@ -1,0 +1,85 @@
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::{Chooser, ReadLoad};
+
+const RUN: u64 = 8 << 20;
+
+fn load(runs: [u64; 3]) -> ReadLoad {
+    let mut load = ReadLoad::default();
+    (0..).zip(runs).for_each(|(node, runs)| load.add(NodeId(node), runs * RUN));
+    load
+}
+
+#[test]
+fn the_papers_two_files_go_from_a_gap_of_five_ninths_to_two() {
+    let homes: Vec<Home> = cluster(1, &[[1]; 3]).disks.iter().map(|disk| disk.home).collect();
+    let mirrors: Vec<Vec<Home>> = (0..3).map(|node| vec![homes[node], homes[(node + 1) % 3]]).collect();
+    let mut chooser = Chooser::new(&mirrors, 1, 0);
+    let ninths = |chooser: &Chooser, files: &[ReadLoad]| {
+        (files.iter().map(|file| chooser.gap(file)).sum::<u32>() + 5) / 111_111
+    };
+    assert_eq!(ninths(&chooser, &[load([2, 2, 3]), load([3, 2, 1])]), 5);
+
+    let mut files = [load([2, 0, 1]), load([1, 1, 0])];
+    // The files that hold each of the chunks A to F.
+    for readers in [&[0, 1][..], &[0], &[0, 1], &[0], &[1], &[1]] {
+        let group = chooser.choose(&readers.iter().map(|&file| &files[file]).collect::<Vec<_>>(), RUN);
+        chooser.record(group, RUN);
+        readers.iter().for_each(|&file| chooser.count(&mut files[file], group, RUN));
+    }
+    assert_eq!(ninths(&chooser, &files), 2);
+}
+
+/// The mean gap of 600 versions of objects that keep half their runs, and how far apart the groups' run counts end.
+fn versions(
+    speeds: &BTreeMap<NodeId, u64>,
+    choose: impl Fn(&Chooser, &ReadLoad, usize) -> usize,
+) -> (u32, usize) {
+    let layout = cluster(2, &[[4]; 16]).balance(128, &[]);
+    let (mut chooser, mut random) = (Chooser::new(&layout, 2, 0), Rng::with_seed(3));
+    chooser.set_speeds(speeds);
+    let (mut objects, mut runs, mut gaps) = (vec![Vec::new(); 60], vec![0; 128], 0);
+    for version in 0..600 {
+        let (object, mut load) = (&mut objects[version % 60], ReadLoad::default());
+        object.retain(|_| random.bool());
+        object.iter().for_each(|&group| chooser.count(&mut load, group, RUN));
+        while object.len() < 10 {
+            let group = choose(&chooser, &load, runs.iter().sum());
+            chooser.record(group, RUN);
+            chooser.count(&mut load, group, RUN);
+            object.push(group);
+            runs[group] += 1;
+        }
+        gaps += chooser.gap(&load) / 600;
+    }
+    (gaps, spread(&runs))
+}
+
+#[test]
+fn objects_read_more_evenly_than_by_round_robin_while_groups_stay_equally_full() {
+    for slowest in [120, 60] {
+        let speeds = (0..16).map(|node| (NodeId(node), slowest + (120 - slowest) * node / 15)).collect();
+        let (in_turn, _) = versions(&speeds, |_, _, run| run % 128);
+        let (chosen, apart) = versions(&speeds, |chooser, load, _| chooser.choose(&[load], RUN));
+        println!("slowest {slowest}: {chosen} against {in_turn}, {apart}");
+        assert!(chosen < in_turn * 9 / 10, "{chosen} against {in_turn}");
+        assert!(apart <= 3);
+    }
+}
+
+#[test]
+fn a_slow_node_is_given_less_of_an_object() {
+    let layout = cluster(2, &[[4]; 16]).balance(128, &[]);
+    let on_first = |speed| {
+        let (mut chooser, mut load) = (Chooser::new(&layout, 2, 0), ReadLoad::default());
+        chooser.set_speeds(&BTreeMap::from([(NodeId(0), speed), (NodeId(1), 100), (NodeId(2), 100)]));
+        for _ in 0..32 {
+            let group = chooser.choose(&[&load], RUN);
+            chooser.record(group, RUN);
+            chooser.count(&mut load, group, RUN);
+        }
+        load.on(NodeId(0))
+    };
+    assert!(on_first(25) < on_first(100) / 2);
+}
