@@ -1,7 +1,9 @@
 //! Placement of components on disks, the code that follows from it, and the choice of a group for a new run.
 //! Pure functions on integers: the same input gives the same answer on every machine.
 
+mod absence;
 mod assess;
+mod blend;
 mod central;
 mod climber;
 mod cluster;
@@ -10,6 +12,7 @@ mod describe;
 mod edp;
 mod groups;
 mod resilience;
+mod seed;
 mod shape;
 mod stand_in;
 #[cfg(test)]
@@ -24,4 +27,4 @@ pub use describe::{Description, DescriptionError, DiskReport, Report};
 pub use edp::{Chooser, ReadLoad};
 pub use groups::{COMPONENTS, LEADS, group_of, position_in, split};
 pub use resilience::{Home, Survives, tolerance};
-pub use transition::{Concession, Step};
+pub use transition::Step;

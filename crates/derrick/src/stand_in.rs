@@ -31,20 +31,20 @@ impl Cluster {
                 origin: *origin,
                 floor: Floor::of(&site, origin),
                 code: Some((code.data, code.parity)),
-                barred: None,
+                ..Aim::default()
             }
         };
         let aims: Vec<Aim> = usual.iter().enumerate().map(aim).collect();
 
-        let rules = Rules { order: ORDER, freedom: Freedom::Displaced, level: Level(0), nominal: None };
+        let rules = Rules { order: ORDER, freedom: Freedom::Displaced, level: Level(0), is_nominal: false };
         let mut board = Board::new(&site, rules, &aims, &seed(&site, &aims));
-        board.climb(&[Stage::Level, Stage::Trade(1)], Effort::Bounded);
+        board.climb(&[Stage::Level, Stage::Trade(1), Stage::Push], Effort::Bounded);
 
         let components = |((row, aim), group): ((&Row, &Aim), &Vec<Home>)| {
             if row.is_empty() || group.iter().all(|home| !failed.contains(&home.disk)) {
                 return group.clone();
             }
-            site.components(&without_useless(&site, *row, &healthy(&aim.origin)).aligned(&aim.origin))
+            site.components(&without_useless(&site, *row, &aim.anchor).aligned(&aim.origin))
         };
         board.rows().iter().zip(&aims).zip(layout).map(components).collect()
     }

@@ -10,19 +10,15 @@ const STRICT: &[Dim] =
 const RECODING: &[Dim] = &[Dim::Unsafe, Dim::Idle, Dim::Busy, Dim::Overfull, Dim::Moves, Dim::LeadMoves];
 const STAGES: &[Stage] = &[Stage::Reshape, Stage::Trade(1), Stage::Reorder, Stage::Trade(2), Stage::Trade(3)];
 
+/// Groups that must be rushed go in this many batches, where capacity allows.
+const RUSHES: usize = 8;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub layout: Layout,
-    /// The rule that had to give, if no step keeps them all. Resilience never does.
-    pub concession: Option<Concession>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Concession {
-    /// The step has less capacity than both the layout before it and the target.
-    Capacity,
-    /// One group goes to its target at once, because no code lies between the two.
-    Stability,
+    /// How many groups go to their target at once, beyond the limits on moving fragments and leads, because
+    /// every smaller step would lose capacity or has no code. Nearly always none.
+    pub rushed: usize,
 }
 
 impl Cluster {
@@ -36,7 +32,12 @@ impl Cluster {
         }
         let site = Site::new(self);
         let current = split(current, target.len());
-        let rows = |layout: &[Vec<Home>]| layout.iter().map(|group| site.row(group)).collect::<Vec<Row>>();
+        // Without parity no component is spare.
+        let row = |group: &Vec<Home>| match site.row(group) {
+            row if site.asked == 0 => row.iter().copied().cycle().collect(),
+            row => row,
+        };
+        let rows = |layout: &[Vec<Home>]| layout.iter().map(row).collect::<Vec<Row>>();
         let (mut origins, anchors) = (rows(&current), rows(target));
         // A group with no disk left has nothing to move.
         origins.resize(anchors.len(), Row::default());
@@ -49,50 +50,45 @@ impl Cluster {
             let [now, then] =
                 [origin, anchor].map(|row| Code::of(&site, &row)).map(|code| (code.data, code.parity));
             let floor = Floor::of(&site, &origin).least(Floor::of(&site, &anchor));
-            Aim { anchor, origin, floor, code: (now == then).then_some(now), barred: None }
+            Aim { anchor, origin, floor, code: (now == then).then_some(now), ..Aim::default() }
         };
         let aims: Vec<Aim> = origins.iter().zip(&anchors).map(aim).collect();
         let level = site.level(&site.loads(&origins)).min(site.level(&site.loads(&anchors)));
         let climb = |order, level, effort| {
-            let rules = Rules { order, freedom: Freedom::Homeward, level, nominal: None };
+            let rules = Rules { order, freedom: Freedom::Homeward, level, is_nominal: false };
             let mut board = Board::new(&site, rules, &aims, &origins);
             board.climb(STAGES, effort).then(|| board.rows())
         };
-        let (rows, concession) = if aims.iter().all(|aim| aim.is_met_by(&aim.origin) || aim.is_within_reach())
-        {
-            (anchors, None)
-        } else if let Some(rows) = climb(STRICT, level, Effort::Bounded)
-            .or_else(|| climb(STRICT, level, Effort::Exhaustive))
-            .or_else(|| climb(RECODING, level, Effort::Exhaustive))
-        {
-            (rows, None)
+        let holds = |rows: &Vec<Row>| site.level(&site.loads(rows)) >= level;
+        let rows = if aims.iter().all(|aim| aim.is_within_reach(&aim.anchor)) {
+            anchors
         } else {
-            concede(&aims, level, |level| climb(RECODING, level, Effort::Bounded))
+            climb(STRICT, level, Effort::Bounded)
+                .or_else(|| climb(STRICT, level, Effort::Exhaustive))
+                .or_else(|| climb(RECODING, level, Effort::Exhaustive))
+                // When many groups move at once, what they add to a disk may cancel out.
+                .or_else(|| climb(RECODING, Level(0), Effort::Bounded).filter(holds))
+                .or_else(|| {
+                    (1..RUSHES).map(|parts| rush(&aims, (aims.len() * parts).div_ceil(RUSHES))).find(holds)
+                })
+                .unwrap_or(anchors)
         };
+        let rushed = rows.iter().zip(&aims).filter(|(row, aim)| !aim.is_within_reach(row)).count();
         let components = |(at, row): (usize, &Row)| match current.get(at) {
             _ if aims[at].is_met_by(row) => target[at].clone(),
             Some(group) if row[..] == origins[at][..] => group.clone(),
             _ => site.components(row),
         };
-        Some(Step { layout: rows.iter().enumerate().map(components).collect(), concession })
+        Some(Step { layout: rows.iter().enumerate().map(components).collect(), rushed })
     }
 }
 
-/// Gives up as little capacity as will let something move, and failing that, one group's stability.
-fn concede(
-    aims: &[Aim],
-    level: Level,
-    climb: impl Fn(Level) -> Option<Vec<Row>>,
-) -> (Vec<Row>, Option<Concession>) {
-    // At the lowest level every disk has room for everything. Only the first climb there may be in vain.
-    if climb(Level(0)).is_some()
-        && let Some(rows) = (0..=8).rev().find_map(|shift| climb(Level(level.0 - (level.0 >> shift))))
-    {
-        return (rows, Some(Concession::Capacity));
-    }
-    let jumper = aims.iter().position(|aim| !aim.is_met_by(&aim.origin));
-    let row = |(at, aim): (usize, &Aim)| if Some(at) == jumper { aim.anchor } else { aim.origin };
-    (aims.iter().enumerate().map(row).collect(), Some(Concession::Stability))
+/// The first `count` of the groups that are not at their target go there.
+fn rush(aims: &[Aim], count: usize) -> Vec<Row> {
+    let mut rows: Vec<Row> = aims.iter().map(|aim| aim.origin).collect();
+    let astray = rows.iter_mut().zip(aims).filter(|(row, aim)| !aim.is_met_by(row));
+    astray.take(count).for_each(|(row, aim)| *row = aim.anchor);
+    rows
 }
 
 impl Aim {
@@ -102,8 +98,7 @@ impl Aim {
             && row.leads().beyond(&self.anchor.leads()).is_empty()
     }
 
-    fn is_within_reach(&self) -> bool {
-        self.anchor.beyond(&self.origin).len() <= self.arrivals_left(&self.origin)
-            && self.anchor.leads().beyond(&self.origin.leads()).len() <= 1
+    fn is_within_reach(&self, row: &Row) -> bool {
+        self.overreach(row) == 0
     }
 }

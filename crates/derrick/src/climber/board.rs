@@ -2,7 +2,7 @@
 //! the disks it touches, whatever the size of the cluster. A change is kept only if the score falls.
 
 use super::hint::Caps;
-use super::row::{Code, Row, UNIT};
+use super::row::{Code, Row};
 use super::score::{DIMS, Dim, Floor, GROUP_DIMS};
 use super::site::{At, Level, Site};
 use crate::{COMPONENTS, LEADS};
@@ -15,16 +15,24 @@ pub struct Aim {
     /// Where its fragments are.
     pub origin: Row,
     pub floor: Floor,
+    /// Which of the caps apply.
+    pub caps: usize,
     /// The data and parity counts to keep.
     pub code: Option<(usize, usize)>,
-    /// A node to stay off.
-    pub barred: Option<At>,
+    /// The first and last of some disks to stay off.
+    pub barred: Option<(At, At)>,
+}
+
+impl Aim {
+    pub fn bars(&self, disk: At) -> bool {
+        self.barred.is_some_and(|(first, last)| (first..=last).contains(&disk))
+    }
 }
 
 /// Which fragments may move, and where.
 #[derive(Clone, Copy)]
 pub enum Freedom<'a> {
-    Within(&'a Caps),
+    Within(&'a [Caps]),
     /// Those away from their anchor, with regard only to getting there.
     Homeward,
     /// Those away from their anchor, anywhere.
@@ -37,9 +45,9 @@ pub struct Rules<'a> {
     pub order: &'a [Dim],
     pub freedom: Freedom<'a>,
     pub level: Level,
-    /// Weigh every entry as a fragment of a code with this many data fragments, whatever its row's real code.
+    /// Weigh every entry as a fragment of the code that its caps name, whatever its row's real code.
     /// All then weigh the same, which is what lets relocations and pushes reach the optimum.
-    pub nominal: Option<usize>,
+    pub is_nominal: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -72,6 +80,8 @@ pub struct Board<'a> {
     pub(super) disk_leads: Vec<i64>,
     pub(super) node_leads: Vec<i64>,
     pub(super) firsts: Vec<i64>,
+    /// The weight of the smallest fragment at the start.
+    pub(super) grain: i64,
     score: [i128; DIMS],
 }
 
@@ -90,12 +100,15 @@ impl<'a> Board<'a> {
             disk_leads: by_disk,
             node_leads: by_node.clone(),
             firsts: by_node,
+            grain: 0,
             score: [0; DIMS],
         };
         for (group, row) in rows.iter().enumerate() {
             board.put(group, board.weigh(group, *row));
             row.iter().for_each(|&disk| board.held[disk as usize].push(group));
         }
+        let weights = board.groups.iter().map(|group| i64::from(group.shares[0].load));
+        board.grain = weights.filter(|&weight| weight > 0).min().unwrap_or(0);
         board
     }
 
@@ -140,8 +153,11 @@ impl<'a> Board<'a> {
         for &dim in self.rules.order.iter().filter(|&&dim| (dim as usize) < GROUP_DIMS) {
             weighed.terms[dim as usize] = dim.of_group(self.site, &self.aims[group], &row, &code) as u8;
         }
-        let weight = self.rules.nominal.map_or(code.weight(), |data| UNIT / data as i64) as i32;
-        let used = (0..row.len()).filter(|&at| self.rules.nominal.is_some() || code.uses(at));
+        let weight = match self.rules.freedom {
+            Freedom::Within(caps) if self.rules.is_nominal => caps[self.aims[group].caps].weight(),
+            _ => code.weight(),
+        } as i32;
+        let used = (0..row.len()).filter(|&at| self.rules.is_nominal || code.uses(at));
         for (fragment, at) in used.enumerate() {
             let reads = if fragment < code.data { weight } else { 0 };
             weighed.shares[at] = Share { disk: row[at], load: weight, reads };

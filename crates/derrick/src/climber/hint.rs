@@ -1,14 +1,16 @@
 //! Cheap guesses at what a move would do, which pick the few moves that are worth scoring.
 
 use super::board::{Board, Freedom};
-use super::row::Row;
+use super::row::{Row, UNIT};
 use super::score::Dim;
 use super::site::{At, Site};
 use crate::{LEADS, Racks};
 
-/// The most fragments of one group that each disk, node and rack may hold.
-#[derive(Clone)]
+/// A code, and the most fragments of one group that each disk, node and rack may hold under it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Caps {
+    pub width: usize,
+    pub data: usize,
     pub disks: Vec<usize>,
     pub nodes: Vec<usize>,
     pub rack: usize,
@@ -41,6 +43,10 @@ impl Site {
 }
 
 impl Caps {
+    pub fn weight(&self) -> i64 {
+        UNIT / self.data as i64
+    }
+
     pub fn admit(&self, site: &Site, disk: At, company: Company) -> bool {
         company.disk < self.disks[disk as usize]
             && company.node < self.nodes[site.spot(disk).node as usize]
@@ -66,7 +72,7 @@ impl Board<'_> {
         let on_source = row.count(from);
         let is_displaced = on_source > aim.anchor.count(from);
         let may_leave = is_displaced || matches!(self.rules.freedom, Freedom::Within(_));
-        if !may_leave || on_source == 0 || from == to || !target.open || aim.barred == Some(target.node) {
+        if !may_leave || on_source == 0 || from == to || !target.open || aim.bars(to) {
             return None;
         }
         let mut there = site.company(row, to);
@@ -74,7 +80,7 @@ impl Board<'_> {
         there.rack -= usize::from(source.rack == target.rack);
         let moves = i64::from(there.disk >= aim.anchor.count(to)) - i64::from(is_displaced);
         let hint = match self.rules.freedom {
-            Freedom::Within(caps) if !caps.admit(site, to, there) => return None,
+            Freedom::Within(caps) if !caps[aim.caps].admit(site, to, there) => return None,
             Freedom::Homeward if aim.arrivals_left(row) == 0 => return None,
             Freedom::Homeward => moves,
             Freedom::Within(_) | Freedom::Displaced => {

@@ -99,15 +99,10 @@ impl Dim {
         let all_apart = code.by_node.distinct() == row.len();
         match self {
             Dim::Unsafe => aim.floor.shortfall(site, row, code),
-            Dim::Idle => {
-                let cannot_repeat = code.parity == 0 && !COMPONENTS.is_multiple_of(row.len());
-                usize::from(cannot_repeat || code.fragments(row).len() < row.len())
-            }
+            Dim::Idle if site.asked == 0 => usize::from(row.len() < COMPONENTS),
+            Dim::Idle => usize::from(row.is_empty() || code.fragments(row).len() < row.len()),
             Dim::Recoded => usize::from(aim.code.is_some_and(|kept| kept != (code.data, code.parity))),
-            Dim::Busy => {
-                row.beyond(&aim.origin).len().saturating_sub(MOST_MOVING)
-                    + row.leads().beyond(&aim.origin.leads()).len().saturating_sub(1)
-            }
+            Dim::Busy => aim.overreach(row),
             Dim::DiskCrowding | Dim::NodeCrowding | Dim::LeadCrowding if all_apart => 0,
             Dim::DiskCrowding => pairs(row, |disk| disk),
             Dim::NodeCrowding => pairs(row, node),
@@ -125,6 +120,12 @@ impl Dim {
 }
 
 impl Aim {
+    /// By how much going to `row` in one step would break the limits on moving fragments and leads.
+    pub fn overreach(&self, row: &Row) -> usize {
+        row.beyond(&self.origin).len().saturating_sub(MOST_MOVING)
+            + row.leads().beyond(&self.origin.leads()).len().saturating_sub(1)
+    }
+
     /// How many more fragments of `row` may go to new disks in this step.
     pub fn arrivals_left(&self, row: &Row) -> usize {
         MOST_MOVING.saturating_sub(row.beyond(&self.origin).len())

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::board::Board;
 use super::hint::Move;
-use super::row::{Row, UNIT};
+use super::row::Row;
 use super::score::Dim;
 use super::site::At;
 
@@ -64,7 +64,7 @@ impl Board<'_> {
 
     /// Whether a disk is overfull, and how full it is, halfway through gaining (1) or losing (-1) a fragment.
     fn pressure(&self, disk: At, sign: i64) -> (bool, i128) {
-        let weight = self.rules.nominal.map_or(self.groups[0].code.weight(), |data| UNIT / data as i64);
+        let weight = self.grain;
         let load = self.loads[disk as usize];
         let is_over = load + sign.max(0) * weight > self.room[disk as usize];
         (is_over, i128::from(2 * load + sign * weight) * i128::from(self.site.spot(disk).scarcity))

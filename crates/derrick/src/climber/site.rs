@@ -12,6 +12,13 @@ pub type At = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Level(pub u128);
 
+impl Level {
+    /// Higher by one part in `parts`.
+    pub fn plus(self, parts: u128) -> Self {
+        Self(self.0 + self.0 / parts + 1)
+    }
+}
+
 pub struct Spot {
     pub home: Home,
     pub size: u64,

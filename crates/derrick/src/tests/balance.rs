@@ -69,10 +69,10 @@ fn disks_end_equally_full_as_a_cluster_grows_to_eight_mixed_nodes_and_shrinks_to
             add_node(&mut cluster, 0, node);
             layout = cluster.balance(cluster.group_count(), &layout);
         }
-        assert!(least_full(&cluster, &layout) >= 97.0, "{asked}: {}", least_full(&cluster, &layout));
+        assert!(least_full(&cluster, &layout) >= 97.0, "{asked}: {:?}", cluster.assess(&layout));
         cluster.disks.iter_mut().for_each(|disk| disk.draining = disk.home.node.0 >= 4);
         layout = cluster.balance(cluster.group_count(), &layout);
-        assert!(least_full(&cluster, &layout) >= 97.0, "{asked}: {}", least_full(&cluster, &layout));
+        assert!(least_full(&cluster, &layout) >= 97.0, "{asked}: {:?}", cluster.assess(&layout));
     }
 }
 
@@ -89,7 +89,7 @@ fn a_tiny_node_never_costs_capacity() {
 }
 
 #[test]
-fn any_cluster_survives_what_it_can_and_then_stays_as_it_is() {
+fn any_cluster_survives_what_it_can_and_moves_again_only_for_a_gain() {
     for seed in 0..150 {
         let mut random = Rng::with_seed(seed);
         let mut cluster = random_cluster(&mut random);
@@ -109,7 +109,9 @@ fn any_cluster_survives_what_it_can_and_then_stays_as_it_is() {
         let again = cluster.balance(32, &layout);
         let is_still = cluster.movement(&layout, &again, 0).fragments == 0;
         let has = cluster.assess(&again).capacity;
-        assert!(has >= assessment.capacity && (is_still || assessment.codes.len() > 1), "seed {seed}");
+        assert!(has >= assessment.capacity, "seed {seed}");
+        // Among groups of unequal codes the climb is not exact, and a second one may level them a little more.
+        assert!(is_still || has > assessment.capacity || assessment.codes.len() > 1, "seed {seed}");
     }
 }
 

@@ -62,7 +62,7 @@ fn objects_read_more_evenly_than_by_round_robin_while_groups_stay_equally_full()
         let speeds = (0..16).map(|node| (NodeId(node), slowest + (120 - slowest) * node / 15)).collect();
         let (in_turn, _) = versions(&speeds, |_, _, run| run % 128);
         let (chosen, apart) = versions(&speeds, |chooser, load, _| chooser.choose(&[load], RUN));
-        println!("slowest {slowest}: {chosen} against {in_turn}, {apart}");
+        
         assert!(chosen < in_turn * 9 / 10, "{chosen} against {in_turn}");
         assert!(apart <= 3);
     }

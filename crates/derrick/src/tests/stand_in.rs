@@ -6,9 +6,8 @@ use super::*;
 fn two_failed_servers_of_the_papers_sixteen_leave_three_more_to_survive_at_the_best_capacity() {
     let mut cluster = cluster(3, &[vec![[10, 10]; 14], vec![[5, 5]; 2]].concat());
     let layout = cluster.balance(32, &[]);
-    let first = cluster.stand_in(&layout, &[], &BTreeSet::from([0, 1].map(DiskId)));
-    let second = cluster.stand_in(&layout, &first, &BTreeSet::from([0, 1, 100, 101].map(DiskId)));
-    let assessment = cluster.assess(&second);
+    let assessment =
+        cluster.assess(&cluster.stand_in(&layout, &[], &BTreeSet::from([0, 1, 100, 101].map(DiskId))));
     assert_eq!(assessment.survives.nodes, 3);
     cluster.disks[..4].iter_mut().for_each(|disk| disk.draining = true);
     assert_eq!(assessment.capacity, cluster.assess(&cluster.balance(32, &layout)).capacity);
