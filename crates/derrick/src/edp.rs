@@ -1,13 +1,13 @@
-//! EDP and CEDP: the group for a new run, chosen so that its object can be read from all nodes at once.
+//! EDP and CEDP: where a new run goes, so that its object can be read from all nodes at once.
 //!
-//! Groups stay equally full because a group that is a few runs ahead of the emptiest takes no more.
+//! There are two freedoms: the group, and which of its disks get parity, which no healthy read touches. Groups
+//! stay equally full because one that is a few runs ahead of the emptiest takes no more.
 
 use std::collections::BTreeMap;
 
 use onefold_block::NodeId;
 
-use crate::climber::UNIT;
-use crate::{Class, Home, plan};
+use crate::{Class, Home, Plan, plan};
 
 /// How many groups are compared for one run, emptiest first.
 const CANDIDATES: usize = 64;
@@ -23,9 +23,46 @@ impl ReadLoad {
         *self.0.entry(node).or_default() += bytes;
     }
 
+    /// `bytes` of a run whose data fragments are on `homes`, where it is not known which fragment has them.
+    pub fn spread(&mut self, homes: &[Home], bytes: u64) {
+        homes.iter().for_each(|home| self.add(home.node, bytes / homes.len() as u64));
+    }
+
     pub fn on(&self, node: NodeId) -> u64 {
         self.0.get(&node).copied().unwrap_or(0)
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Choice {
+    pub group: usize,
+    /// The homes for the data fragments.
+    pub data: Vec<Home>,
+}
+
+impl Choice {
+    /// Gives the data fragments of `plan` to the chosen homes, as far as it has them. What it survives is unchanged.
+    pub fn arrange(&self, plan: &mut Plan) {
+        let mut wanted = self.data.clone();
+        let is_wanted =
+            |home: &Home| wanted.iter().position(|other| other == home).map(|at| wanted.remove(at)).is_some();
+        let (data, rest): (Vec<Home>, Vec<Home>) = plan.homes.iter().copied().partition(is_wanted);
+        plan.homes = [data, rest].concat();
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Group {
+    data: usize,
+    fragments: Vec<Fragment>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Fragment {
+    home: Home,
+    /// Its node's place in `Chooser::nodes`, and how many of the group's fragments come before it there.
+    node: usize,
+    earlier: u64,
 }
 
 /// One writer's view of a layout, and what it has written to each group.
@@ -34,8 +71,7 @@ pub struct Chooser {
     nodes: Vec<NodeId>,
     /// The time to read a byte from each node, in any unit.
     costs: Vec<u64>,
-    /// For each group, the nodes of its data fragments and their shares of a run, in 1/`UNIT`.
-    readers: Vec<Vec<(usize, u64)>>,
+    groups: Vec<Group>,
     written: Vec<u64>,
     /// The groups, emptiest first.
     queue: Vec<usize>,
@@ -49,20 +85,21 @@ impl Chooser {
         let mut nodes: Vec<NodeId> = layout.iter().flatten().map(|home| home.node).collect();
         nodes.sort_unstable();
         nodes.dedup();
-        let readers = |group: &Vec<Home>| {
-            let mut shares = BTreeMap::new();
-            if let Some(plan) = plan(group, asked, Class::Data) {
-                for home in &plan.homes[..plan.data] {
-                    let node = nodes.partition_point(|&node| node < home.node);
-                    *shares.entry(node).or_default() += UNIT as u64 / plan.data as u64;
-                }
-            }
-            shares.into_iter().collect()
+        let group = |components: &Vec<Home>| {
+            let Some(Plan { homes, data }) = plan(components, asked, Class::Data) else {
+                return Group::default();
+            };
+            let fragment = |(at, &home): (usize, &Home)| Fragment {
+                home,
+                node: nodes.partition_point(|&node| node < home.node),
+                earlier: homes[..at].iter().filter(|other| other.node == home.node).count() as u64,
+            };
+            Group { data, fragments: homes.iter().enumerate().map(fragment).collect() }
         };
         let mut queue: Vec<usize> = (0..layout.len()).collect();
         queue.rotate_left(first % layout.len().max(1));
         Self {
-            readers: layout.iter().map(readers).collect(),
+            groups: layout.iter().map(group).collect(),
             costs: vec![1; nodes.len()],
             nodes,
             written: vec![0; layout.len()],
@@ -81,23 +118,34 @@ impl Chooser {
         self.costs = self.nodes.iter().map(|node| cost(node).min(1 << 24) as u64).collect();
     }
 
-    /// The group for a run of about `bytes` that the objects with these `loads` will read. Call `record` before
+    /// The place for a run of about `bytes` that the objects with these `loads` will read. Call `record` before
     /// the next choice.
-    pub fn choose(&self, loads: &[&ReadLoad], bytes: u64) -> usize {
+    pub fn choose(&self, loads: &[&ReadLoad], bytes: u64) -> Choice {
         let held: Vec<u64> =
             self.nodes.iter().map(|&node| loads.iter().map(|load| load.on(node)).sum()).collect();
         let limit = self.queue.first().map_or(0, |&group| self.written[group]) + LEAD * self.largest_run;
         let open = self.queue.iter().take(CANDIDATES).take_while(|&&group| self.written[group] <= limit);
         // The growth of the sum of bytes squared over speed, which is least when all nodes finish together. The
         // slowest node alone would not do: most groups tie on it.
-        let growth = |&&group: &&usize| -> u128 {
-            let of_node = |&(node, share): &(usize, u64)| {
-                let added = u128::from(bytes) * u128::from(share) / UNIT as u128;
-                (added * (2 * u128::from(held[node]) + added)).saturating_mul(self.costs[node].into())
+        let mut growths = Vec::new();
+        let mut weigh = |group: usize| {
+            let Group { data, fragments } = &self.groups[group];
+            let added = u128::from(bytes) / (*data).max(1) as u128;
+            let growth = |&Fragment { node, earlier, .. }: &Fragment| {
+                let before = u128::from(held[node]) + u128::from(earlier) * added;
+                added.saturating_mul(2 * before + added).saturating_mul(self.costs[node].into())
             };
-            self.readers[group].iter().map(of_node).fold(0, u128::saturating_add)
+            growths.clear();
+            growths.extend(fragments.iter().map(growth).zip(0..));
+            growths.sort_unstable();
+            let cheapest = growths[..*data].iter();
+            cheapest
+                .fold((0u128, 0u16), |(sum, set), &(growth, at)| (sum.saturating_add(growth), set | 1 << at))
         };
-        open.min_by_key(growth).copied().unwrap_or(0)
+        let best = open.map(|&group| (weigh(group), group)).min_by_key(|&((growth, _), _)| growth);
+        let Some(((_, set), group)) = best else { return Choice::default() };
+        let chosen = self.groups[group].fragments.iter().zip(0..).filter(|&(_, at)| set >> at & 1 == 1);
+        Choice { group, data: chosen.map(|(fragment, _)| fragment.home).collect() }
     }
 
     /// The read-balance gap in millionths: how much of the object's read time an ideal spread would save.
@@ -124,13 +172,5 @@ impl Chooser {
         self.largest_run = self.largest_run.max(bytes);
         let behind = self.queue.partition_point(|&other| self.written[other] <= self.written[group]);
         self.queue.insert(behind, group);
-    }
-
-    /// Counts `bytes` of an object that lie in a run of `group`, new or duplicate, as spread over its data
-    /// fragments. `ReadLoad::add` is exact, where the fragment is known.
-    pub fn count(&self, load: &mut ReadLoad, group: usize, bytes: u64) {
-        for &(node, share) in self.readers.get(group).into_iter().flatten() {
-            load.add(self.nodes[node], (u128::from(bytes) * u128::from(share) / UNIT as u128) as u64);
-        }
     }
 }

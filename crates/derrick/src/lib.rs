@@ -24,7 +24,7 @@ pub use central::place;
 pub use cluster::{Cluster, Disk, Layout, RackId, Racks};
 pub use code::{Class, Plan, plan};
 pub use describe::{Description, DescriptionError, DiskReport, Report};
-pub use edp::{Chooser, ReadLoad};
+pub use edp::{Choice, Chooser, ReadLoad};
 pub use groups::{COMPONENTS, LEADS, group_of, position_in, split};
 pub use resilience::{Home, Survives, tolerance};
 pub use transition::Step;

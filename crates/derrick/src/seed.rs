@@ -46,14 +46,21 @@ impl Seed<'_> {
             disks.sort_by_cached_key(|&disk| (self.fullness(disk, caps), scatter(group, disk)));
         }
         while row.len() < caps.width {
+            let is_together = self.site.policy == Racks::Together && self.site.racks > 1;
             let rank = |&disk: &At| {
                 let company = self.site.company(&row, disk);
-                let in_rack = if self.site.policy == Racks::Together { company.rack } else { 0 };
-                (self.fullness(disk, caps).0, company.disk, Reverse(in_rack))
+                (
+                    self.fullness(disk, caps).0,
+                    company.disk,
+                    Reverse(if is_together { company.rack } else { 0 }),
+                )
             };
-            let admitted = disks.iter().copied().filter(|&disk| self.admits(aim, caps, &row, disk));
-            let compared = if self.site.racks == 1 { caps.width } else { usize::MAX };
-            let disk = admitted.take(compared).min_by_key(rank).unwrap_or(disks[0]);
+            let admits = |&disk: &At| self.admits(aim, caps, &row, disk);
+            let rack = row.first().filter(|_| is_together).map(|&first| self.site.spot(first).rack);
+            let near = disks.iter().copied().filter(|&disk| Some(self.site.spot(disk).rack) == rack);
+            let emptiest = disks.iter().copied().filter(admits).take(caps.width);
+            let disk =
+                emptiest.chain(near.filter(admits).take(caps.width)).min_by_key(rank).unwrap_or(disks[0]);
             self.loads[disk as usize] += caps.weight();
             row.push(disk);
         }

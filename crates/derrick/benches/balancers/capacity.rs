@@ -40,11 +40,14 @@ fn table(scenarios: Vec<(String, Cluster, usize)>) -> Result<()> {
         let raw = cluster.disks.iter().map(|disk| disk.size).sum::<u64>() as f64;
         let ours = cluster.assess(&cluster.balance(groups, &[]));
         let apart = node_count(&cluster).min(COMPONENTS);
-        let swift = |overload| Rival::new(groups, COMPONENTS)?.swift(&cluster, overload);
+        let widest = cluster.disks.len().min(COMPONENTS);
+        let mut rings = vec![(widest, "0"), (widest, "1000%"), (apart, "1000%")];
+        rings.dedup();
+        let swift = |(width, overload)| Rival::new(groups, width)?.swift(&cluster, overload);
         let rivals = [
             vec![Rival::new(groups, apart)?.crush(&cluster)?],
             vec![Rival::new(groups, apart.min(CEPH_WIDEST))?.upmap(&cluster)?],
-            vec![swift("0")?, swift("1000%")?],
+            rings.into_iter().map(swift).collect::<Result<_>>()?,
         ];
         let cell = |assessment: &onefold_derrick::Assessment| {
             let filled = assessment.held.values().sum::<u64>() as f64;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use onefold_block::NodeId;
-use onefold_derrick::{Chooser, Layout, ReadLoad};
+use onefold_derrick::{Choice, Chooser, Class, Home, Layout, ReadLoad, plan};
 
 use crate::cluster;
 
@@ -32,20 +32,27 @@ pub fn run() -> Result<()> {
 fn write(layout: &Layout, speeds: &BTreeMap<NodeId, u64>, runs: usize, is_chosen: bool) -> (f64, f64) {
     let (mut chooser, mut random) = (Chooser::new(layout, 2, 0), Rng::with_seed(1));
     chooser.set_speeds(speeds);
-    let (mut objects, mut turn, mut gaps, mut time) = (vec![Vec::new(); OBJECTS], 0, 0.0, 0.0);
+    let (mut objects, mut turn, mut gaps, mut time) = (vec![Vec::<Vec<Home>>::new(); OBJECTS], 0, 0.0, 0.0);
     for version in 0..OBJECTS * VERSIONS {
         let (object, mut load) = (&mut objects[version % OBJECTS], ReadLoad::default());
         object.retain(|_| random.bool());
-        object.iter().for_each(|&group| chooser.count(&mut load, group, RUN));
+        object.iter().for_each(|data| load.spread(data, RUN));
         while object.len() < runs {
-            let group = if is_chosen { chooser.choose(&[&load], RUN) } else { turn % layout.len() };
+            let Choice { group, data } =
+                if is_chosen { chooser.choose(&[&load], RUN) } else { in_turn(layout, turn) };
             chooser.record(group, RUN);
-            chooser.count(&mut load, group, RUN);
-            object.push(group);
+            load.spread(&data, RUN);
+            object.push(data);
             turn += 1;
         }
         gaps += f64::from(chooser.gap(&load)) / 1e4;
         time += speeds.iter().map(|(&node, &speed)| load.on(node) as f64 / speed as f64).fold(0.0, f64::max);
     }
     (gaps / (OBJECTS * VERSIONS) as f64, time)
+}
+
+fn in_turn(layout: &Layout, turn: usize) -> Choice {
+    let group = turn % layout.len();
+    let data = plan(&layout[group], 2, Class::Data).map(|plan| plan.homes[..plan.data].to_vec());
+    Choice { group, data: data.unwrap_or_default() }
 }

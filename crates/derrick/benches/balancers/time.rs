@@ -47,9 +47,9 @@ pub fn run() -> Result<()> {
         let (mut chooser, mut load) = (Chooser::new(&layout, 2, 0), ReadLoad::default());
         let ((), choices) = timed(|| {
             for _ in 0..1000 {
-                let group = chooser.choose(&[&load], 8 << 20);
-                chooser.record(group, 8 << 20);
-                chooser.count(&mut load, group, 8 << 20);
+                let choice = chooser.choose(&[&load], 8 << 20);
+                chooser.record(choice.group, 8 << 20);
+                load.spread(&choice.data, 8 << 20);
             }
         });
         let (step, count, choice) =

@@ -99,7 +99,6 @@ impl Board<'_> {
 
     /// All moves by which a group gains, sorted.
     pub(super) fn wishes(&self) -> Vec<Move> {
-        let everywhere: Vec<At> = self.site.open().collect();
         let mut wishes = Vec::new();
         for (at, (group, aim)) in self.groups.iter().zip(self.aims).enumerate() {
             let is_content =
@@ -107,7 +106,13 @@ impl Board<'_> {
             let (displaced, missed) = (group.row.beyond(&aim.anchor), aim.anchor.beyond(&group.row));
             let is_free = !is_content && matches!(self.rules.freedom, Freedom::Within(_));
             let sources = if is_free { &group.row } else { &displaced };
-            let targets = if is_content { &missed[..] } else { &everywhere };
+            // Only a rack that the group is in already can bring it closer together.
+            let only_near =
+                self.site.policy == Racks::Together && group.terms[Dim::NodeCrowding as usize] == 0;
+            let racks: Row = group.row.iter().map(|&disk| self.site.spot(disk).rack).collect();
+            let is_target = |&disk: &At| !only_near || racks.contains(&self.site.spot(disk).rack);
+            let targets: Vec<At> =
+                if is_content { missed.to_vec() } else { self.site.open().filter(is_target).collect() };
             for &from in sources.iter() {
                 let moves = targets.iter().filter_map(|&to| self.consider(at, from, to));
                 wishes.extend(moves.filter(|wish| wish.hint < 0));

@@ -2,6 +2,7 @@
 
 mod board;
 mod hint;
+mod level;
 mod row;
 mod score;
 mod search;

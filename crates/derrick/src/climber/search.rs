@@ -1,4 +1,4 @@
-//! The climb: relocations, swaps, pushes and 3-cycles, each tried only where it can help.
+//! The climb, and the stages that serve single groups: swaps, pushes and 3-cycles, tried only where they can help.
 //!
 //! It ends because every change that is kept lowers the score.
 
@@ -53,7 +53,7 @@ impl Board<'_> {
         has_climbed
     }
 
-    fn chain<const N: usize>(&mut self, moves: [Move; N]) -> bool {
+    pub(super) fn chain<const N: usize>(&mut self, moves: [Move; N]) -> bool {
         let is_possible = |at: usize| {
             let Move { group, from, to, .. } = moves[at];
             moves[..at].iter().all(|earlier| earlier.group != group)
@@ -62,59 +62,7 @@ impl Board<'_> {
         (0..N).all(is_possible) && self.attempt(&moves.map(|step| self.after(step)))
     }
 
-    /// Whether a disk is overfull, and how full it is, halfway through gaining (1) or losing (-1) a fragment.
-    fn pressure(&self, disk: At, sign: i64) -> (bool, i128) {
-        let weight = self.grain;
-        let load = self.loads[disk as usize];
-        let is_over = load + sign.max(0) * weight > self.room[disk as usize];
-        (is_over, i128::from(2 * load + sign * weight) * i128::from(self.site.spot(disk).scarcity))
-    }
-
-    fn relocate(&mut self) -> bool {
-        let mut givers: Vec<At> = (0..self.held.len() as At).collect();
-        let mut takers: Vec<At> = self.site.open().collect();
-        takers.sort_by_key(|&disk| self.pressure(disk, 1));
-        givers.sort_by_key(|&disk| self.pressure(disk, -1));
-        let mut has_moved = false;
-        while let Some(&from) = givers.last() {
-            let pressure = self.pressure(from, -1);
-            let useful = takers.partition_point(|&to| self.pressure(to, 1) < pressure);
-            let relieves = |&to: &At| {
-                let mut moves: Vec<Move> = self.moves(from, to).collect();
-                moves.sort_by_key(|step| step.hint);
-                moves.into_iter().any(|step| self.chain([step]))
-            };
-            if takers[..useful].iter().any(relieves) {
-                has_moved = true;
-                takers.sort_by_key(|&disk| self.pressure(disk, 1));
-                givers.sort_by_key(|&disk| self.pressure(disk, -1));
-            } else {
-                givers.pop();
-            }
-        }
-        has_moved
-    }
-
-    fn push(&mut self, looks: &mut usize) -> bool {
-        let disks = 0..self.held.len() as At;
-        let mut takers: Vec<At> = self.site.open().collect();
-        takers.sort_by_key(|&disk| self.pressure(disk, 1));
-        let mut has_moved = false;
-        for to in takers {
-            let is_giver = |board: &Self, from| board.pressure(from, -1) > board.pressure(to, 1);
-            let givers: Vec<At> = disks.clone().filter(|&from| is_giver(self, from)).collect();
-            for via in disks.clone().filter(|_| !givers.is_empty()) {
-                let Some(second) = self.best(via, to, &[], looks) else { continue };
-                has_moved |= givers.iter().any(|&from| {
-                    let first = is_giver(self, from).then(|| self.best(from, via, &[second.group], looks));
-                    first.flatten().is_some_and(|first| self.chain([first, second]))
-                });
-            }
-        }
-        has_moved
-    }
-
-    fn best(&self, from: At, to: At, except: &[usize], looks: &mut usize) -> Option<Move> {
+    pub(super) fn best(&self, from: At, to: At, except: &[usize], looks: &mut usize) -> Option<Move> {
         *looks = looks.checked_sub(self.held[from as usize].len())?;
         self.moves(from, to).filter(|step| !except.contains(&step.group)).min_by_key(|step| step.hint)
     }

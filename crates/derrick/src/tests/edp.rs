@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::{Chooser, ReadLoad};
+use crate::{Choice, Chooser, ReadLoad};
 
 const RUN: u64 = 8 << 20;
 
@@ -24,32 +24,34 @@ fn the_papers_two_files_go_from_a_gap_of_five_ninths_to_two() {
     let mut files = [load([2, 0, 1]), load([1, 1, 0])];
     // The files that hold each of the chunks A to F.
     for readers in [&[0, 1][..], &[0], &[0, 1], &[0], &[1], &[1]] {
-        let group = chooser.choose(&readers.iter().map(|&file| &files[file]).collect::<Vec<_>>(), RUN);
-        chooser.record(group, RUN);
-        readers.iter().for_each(|&file| chooser.count(&mut files[file], group, RUN));
+        let choice = chooser.choose(&readers.iter().map(|&file| &files[file]).collect::<Vec<_>>(), RUN);
+        chooser.record(choice.group, RUN);
+        readers.iter().for_each(|&file| files[file].spread(&choice.data, RUN));
     }
     assert_eq!(ninths(&chooser, &files), 2);
 }
 
 /// The mean gap of 600 versions of objects that keep half their runs, and how far apart the groups' run counts end.
-fn versions(
-    speeds: &BTreeMap<NodeId, u64>,
-    choose: impl Fn(&Chooser, &ReadLoad, usize) -> usize,
-) -> (u32, usize) {
-    let layout = cluster(2, &[[4]; 16]).balance(128, &[]);
+fn versions(speeds: &BTreeMap<NodeId, u64>, is_chosen: bool) -> (u32, usize) {
+    let cluster = cluster(2, &[[4]; 16]);
+    let layout = cluster.balance(128, &[]);
     let (mut chooser, mut random) = (Chooser::new(&layout, 2, 0), Rng::with_seed(3));
     chooser.set_speeds(speeds);
-    let (mut objects, mut runs, mut gaps) = (vec![Vec::new(); 60], vec![0; 128], 0);
+    let (mut objects, mut runs, mut gaps) = (vec![Vec::<Plan>::new(); 60], vec![0; 128], 0);
     for version in 0..600 {
         let (object, mut load) = (&mut objects[version % 60], ReadLoad::default());
         object.retain(|_| random.bool());
-        object.iter().for_each(|&group| chooser.count(&mut load, group, RUN));
+        object.iter().for_each(|plan| load.spread(&plan.homes[..plan.data], RUN));
         while object.len() < 10 {
-            let group = choose(&chooser, &load, runs.iter().sum());
-            chooser.record(group, RUN);
-            chooser.count(&mut load, group, RUN);
-            object.push(group);
-            runs[group] += 1;
+            let in_turn = Choice { group: runs.iter().sum::<usize>() % 128, data: Vec::new() };
+            let choice = if is_chosen { chooser.choose(&[&load], RUN) } else { in_turn };
+            let mut plan = data_plan(&cluster, &layout[choice.group]);
+            choice.arrange(&mut plan);
+            assert_eq!(beyond(&layout[choice.group], &plan.homes), []);
+            chooser.record(choice.group, RUN);
+            load.spread(&plan.homes[..plan.data], RUN);
+            object.push(plan);
+            runs[choice.group] += 1;
         }
         gaps += chooser.gap(&load) / 600;
     }
@@ -60,26 +62,21 @@ fn versions(
 fn objects_read_more_evenly_than_by_round_robin_while_groups_stay_equally_full() {
     for slowest in [120, 60] {
         let speeds = (0..16).map(|node| (NodeId(node), slowest + (120 - slowest) * node / 15)).collect();
-        let (in_turn, _) = versions(&speeds, |_, _, run| run % 128);
-        let (chosen, apart) = versions(&speeds, |chooser, load, _| chooser.choose(&[load], RUN));
-        
-        assert!(chosen < in_turn * 9 / 10, "{chosen} against {in_turn}");
+        let ((in_turn, _), (chosen, apart)) = (versions(&speeds, false), versions(&speeds, true));
+        assert!(chosen < in_turn / 2, "{chosen} against {in_turn}");
         assert!(apart <= 3);
     }
 }
 
 #[test]
-fn a_slow_node_is_given_less_of_an_object() {
-    let layout = cluster(2, &[[4]; 16]).balance(128, &[]);
-    let on_first = |speed| {
-        let (mut chooser, mut load) = (Chooser::new(&layout, 2, 0), ReadLoad::default());
-        chooser.set_speeds(&BTreeMap::from([(NodeId(0), speed), (NodeId(1), 100), (NodeId(2), 100)]));
-        for _ in 0..32 {
-            let group = chooser.choose(&[&load], RUN);
-            chooser.record(group, RUN);
-            chooser.count(&mut load, group, RUN);
-        }
-        load.on(NodeId(0))
-    };
-    assert!(on_first(25) < on_first(100) / 2);
+fn a_slow_node_gets_parity_even_when_it_is_in_every_group() {
+    let layout = cluster(2, &[[4]; 6]).balance(64, &[]);
+    let (mut chooser, mut load) = (Chooser::new(&layout, 2, 0), ReadLoad::default());
+    chooser.set_speeds(&BTreeMap::from([(NodeId(0), 25), (NodeId(1), 100), (NodeId(2), 100)]));
+    for _ in 0..210 {
+        let choice = chooser.choose(&[&load], RUN);
+        chooser.record(choice.group, RUN);
+        load.spread(&choice.data, RUN);
+    }
+    assert_eq!([0, 1, 5].map(|node| load.on(NodeId(node)) / RUN), [10, 40, 40]);
 }

@@ -61,7 +61,7 @@ fn any_change_to_any_cluster_is_walked_without_losing_capacity_or_resilience() {
         assert!(rushed == 0 || cluster.movement(&before, &target, 0).recoded > 0, "seed {seed}");
         rushes += usize::from(rushed > 0);
     }
-    
+
     assert!(rushes <= CHANGES / 25, "{rushes}");
 }
 
