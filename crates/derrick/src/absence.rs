@@ -38,8 +38,8 @@ impl Absences {
         Self::choices(site, groups, &site.open().map(|disk| vec![disk]).collect::<Vec<_>>())
     }
 
-    /// Each part is in a share of the groups that suits its size. Which way to round depends on the code, since
-    /// a part may take less of a group than the others do.
+    /// Each part is in a share of the groups that suits its size. Which way to round depends on the code,
+    /// since a part may take less of a group than the others do.
     fn choices(site: &Site, groups: usize, parts: &[Vec<At>]) -> Vec<Self> {
         let mut choices: Vec<Self> =
             (0..4).map(|quarters| Self::among(site, groups, parts, quarters)).collect();
@@ -67,8 +67,8 @@ impl Absences {
         self.parts.len() == site.open().count()
     }
 
-    /// Whether `held` fragments on each disk can be dealt out: a part must make up what the others cannot take
-    /// of each group that it is in.
+    /// Whether `held` fragments on each disk can be dealt out: a part must make up what the others cannot
+    /// take of each group that it is in.
     pub fn allow(&self, site: &Site, width: usize, held: &[usize], caps: &Caps) -> bool {
         let cap = |disks: &[At]| {
             let on_disks: usize = disks.iter().map(|&disk| caps.disks[disk as usize]).sum();
@@ -84,8 +84,8 @@ impl Absences {
         })
     }
 
-    /// For each group, the first and last of the disks that it stays off. Where it can, one that is off a part
-    /// already stays off that.
+    /// For each group, the first and last of the disks that it stays off. Where it can, one that is off a
+    /// part already stays off that.
     pub fn deal(&self, anchors: &[Row]) -> Vec<Option<(At, At)>> {
         let (mut parts, mut barred) = (self.parts.clone(), vec![None; anchors.len()]);
         for may_move in [false, true] {

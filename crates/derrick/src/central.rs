@@ -1,8 +1,8 @@
 //! CentrBal: the layout that a healthy cluster should have, as near as can be to the one it has.
 
 use crate::climber::{Aim, Board, Caps, Dim, Effort, Freedom, Level, Row, Rules, Site, Stage};
-use crate::seed::seed;
-use crate::{Cluster, Disk, Home, Layout, Racks, blend, shape, split};
+use crate::seed::{secure, seed};
+use crate::{Cluster, Disk, Home, Layout, Racks, blend, patterns, shape, split};
 
 const ORDER: &[Dim] = &[
     Dim::Unsafe,
@@ -14,13 +14,14 @@ const ORDER: &[Dim] = &[
     Dim::Moves,
 ];
 /// Roles can change without moving data, so they are settled last and never cost a move.
-const ROLES: &[Dim] = &[Dim::LeadCrowding, Dim::Reads, Dim::NodeLeads, Dim::DiskLeads, Dim::Firsts];
+const ROLES: &[Dim] =
+    &[Dim::Unsafe, Dim::Overfull, Dim::LeadCrowding, Dim::Reads, Dim::NodeLeads, Dim::DiskLeads, Dim::Firsts];
 const LEVELLING: &[Stage] = &[Stage::Level, Stage::Push];
 const TRADING: &[Stage] = &[Stage::Trade(2), Stage::Trade(1), Stage::Trade(3)];
 /// Capacity beyond a shape's is sought in steps of one part in this many.
 const RAISE: u128 = 200;
-/// A blend recodes groups, so it must gain one part in this many.
-const BLEND_GAIN: u128 = 100;
+/// Leaving the best single shape recodes groups, so it must gain one part in this many.
+const LEAST_GAIN: u128 = 100;
 
 /// `Cluster::balance` for disks, given with their sizes, that are all in one rack and all stay.
 pub fn place(groups: usize, disks: &[(Home, u64)], asked: u32, before: &[Vec<Home>]) -> Layout {
@@ -29,8 +30,8 @@ pub fn place(groups: usize, disks: &[(Home, u64)], asked: u32, before: &[Vec<Hom
 }
 
 impl Cluster {
-    /// A layout of `groups` groups, or as many as `before` has if those are more: groups never merge. They are
-    /// empty if no disk stays.
+    /// A layout of `groups` groups, or as many as `before` has if those are more: groups never merge. They
+    /// are empty if no disk stays.
     pub fn balance(&self, groups: usize, before: &[Vec<Home>]) -> Layout {
         let site = Site::new(self);
         let mut anchors: Vec<Row> = split(before, groups).iter().map(|group| site.row(group)).collect();
@@ -50,7 +51,7 @@ impl Cluster {
         let start =
             if climb.will_do(&anchors, shape.level) { anchors.clone() } else { climb.start(shape.level) };
         let (mut rows, level) = climb.raise(start, shape.level);
-        let bar = level.plus(BLEND_GAIN);
+        let bar = level.plus(LEAST_GAIN);
         if let Some(blend) = blend::best(&site, anchors.len(), &shape, &others, bar) {
             let mut blended = climb.clone();
             blended.caps.push(blend.second.caps.clone());
@@ -60,7 +61,14 @@ impl Cluster {
                 (climb, rows) = (blended, blended_rows);
             }
         }
-        climb.finish(&rows).iter().map(|row| site.components(row)).collect()
+        if let Some(better) =
+            patterns::improve(&site, shape.floor, &rows, climb.level(&rows).plus(LEAST_GAIN))
+        {
+            rows = climb.raise(better, shape.level).0;
+        }
+        let mut rows = climb.finish(&rows);
+        secure(&site, shape.floor, &mut rows);
+        rows.iter().map(|row| site.components(row)).collect()
     }
 }
 

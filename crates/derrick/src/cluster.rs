@@ -41,7 +41,7 @@ impl Disk {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub disks: Vec<Disk>,
-    /// The failures that the operator asked to survive.
+    /// The failures that the operator asked to survive. A group of 12 cannot survive more than 6.
     pub asked: u32,
     pub racks: Racks,
 }

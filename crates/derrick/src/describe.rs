@@ -1,6 +1,7 @@
 //! A cluster as a person describes it in a file, and the report on it.
 //!
-//! A node is known by its name and a disk by its place in the node's list, so two descriptions can be compared.
+//! A node is known by its name and a disk by its place in the node's list, so two descriptions can be
+//! compared.
 
 use std::collections::{BTreeMap, BTreeSet};
 

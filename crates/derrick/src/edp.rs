@@ -1,7 +1,7 @@
 //! EDP and CEDP: where a new run goes, so that its object can be read from all nodes at once.
 //!
-//! There are two freedoms: the group, and which of its disks get parity, which no healthy read touches. Groups
-//! stay equally full because one that is a few runs ahead of the emptiest takes no more.
+//! There are two freedoms: the group, and which of its disks get parity, which no healthy read touches.
+//! Groups stay equally full because one that is a few runs ahead of the emptiest takes no more.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,8 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Gives the data fragments of `plan` to the chosen homes, as far as it has them. What it survives is unchanged.
+    /// Gives the data fragments of `plan` to the chosen homes, as far as it has them. What it survives is
+    /// unchanged.
     pub fn arrange(&self, plan: &mut Plan) {
         let mut wanted = self.data.clone();
         let is_wanted =
@@ -118,15 +119,15 @@ impl Chooser {
         self.costs = self.nodes.iter().map(|node| cost(node).min(1 << 24) as u64).collect();
     }
 
-    /// The place for a run of about `bytes` that the objects with these `loads` will read. Call `record` before
-    /// the next choice.
+    /// The place for a run of about `bytes` that the objects with these `loads` will read. Call `record`
+    /// before the next choice.
     pub fn choose(&self, loads: &[&ReadLoad], bytes: u64) -> Choice {
         let held: Vec<u64> =
             self.nodes.iter().map(|&node| loads.iter().map(|load| load.on(node)).sum()).collect();
         let limit = self.queue.first().map_or(0, |&group| self.written[group]) + LEAD * self.largest_run;
         let open = self.queue.iter().take(CANDIDATES).take_while(|&&group| self.written[group] <= limit);
-        // The growth of the sum of bytes squared over speed, which is least when all nodes finish together. The
-        // slowest node alone would not do: most groups tie on it.
+        // The growth of the sum of bytes squared over speed, which is least when all nodes finish together.
+        // The slowest node alone would not do: most groups tie on it.
         let mut growths = Vec::new();
         let mut weigh = |group: usize| {
             let Group { data, fragments } = &self.groups[group];

@@ -11,6 +11,7 @@ mod code;
 mod describe;
 mod edp;
 mod groups;
+mod patterns;
 mod resilience;
 mod seed;
 mod shape;

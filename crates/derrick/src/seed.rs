@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use crate::Racks;
-use crate::climber::{Aim, At, Caps, Level, Row, Site};
+use crate::climber::{Aim, At, Caps, Floor, Level, Row, Site};
+use crate::{COMPONENTS, Racks};
 
-/// Rows of the width and within the caps that each group is to have: what may stay of its anchor, and then the
-/// emptiest disks.
+/// Rows of the width and within the caps that each group is to have: what may stay of its anchor, and then
+/// the emptiest disks.
 pub fn seed(site: &Site, caps: &[Caps], aims: &[Aim], level: Level) -> Vec<Row> {
     let mut loads = vec![0; site.disks.len()];
     for aim in aims {
@@ -16,6 +16,24 @@ pub fn seed(site: &Site, caps: &[Caps], aims: &[Aim], level: Level) -> Vec<Row> 
     let kept: Vec<Row> = aims.iter().map(|aim| seed.keep(aim, &caps[aim.caps])).collect();
     let fill = |(group, (row, aim)): (usize, (Row, &Aim))| seed.fill(group, row, aim, &caps[aim.caps]);
     kept.into_iter().zip(aims).enumerate().map(fill).collect()
+}
+
+/// Caps on racks can leave a group too few nodes or disks for its floor. Such a group is spread as widely as
+/// a group can be, which meets any floor, whatever that does to capacity.
+pub fn secure(site: &Site, floor: Floor, rows: &mut [Row]) {
+    let floor = Floor { rack: false, ..floor };
+    for (group, row) in
+        rows.iter_mut().enumerate().filter(|(_, row)| Floor::of(site, row).least(floor) != floor)
+    {
+        let mut wide = Row::default();
+        for _ in 0..COMPONENTS {
+            let rank = |&disk: &At| {
+                (site.crowding(site.company(&wide, disk)), !row.contains(&disk), scatter(group, disk))
+            };
+            site.open().min_by_key(rank).into_iter().for_each(|disk| wide.push(disk));
+        }
+        *row = site.trim(wide);
+    }
 }
 
 struct Seed<'a> {

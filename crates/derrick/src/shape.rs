@@ -2,7 +2,8 @@
 //!
 //! Moving one fragment at a time cannot find the best code, since most steps between two codes lose capacity.
 //! So each set of caps is weighed by counting alone: fragments go one by one to the disk that is then least
-//! full. Counts within nested caps can always be dealt out to the groups, so the climber can reach that level.
+//! full. Counts within nested caps can always be dealt out to the groups, so the climber can reach that
+//! level.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -37,10 +38,10 @@ pub fn choose(site: &Site, groups: usize, usual: usize) -> Option<(Shape, Vec<Sh
     let best = |floor: Floor| {
         // `plan` protects a group against half its nodes and disks. To be spared that, it must stay off one.
         let mut absences = vec![everywhere.clone()];
-        if floor.nodes < half(everywhere.nodes) {
+        if !floor.rack && floor.nodes < half(everywhere.nodes) {
             absences.extend(Absences::from_nodes(site, groups));
         }
-        if floor.disks < half(everywhere.disks) {
+        if !floor.rack && floor.disks < half(everywhere.disks) {
             absences.extend(Absences::from_disks(site, groups));
         }
         let search = |absences| Search { site, groups, floor, absences }.shapes();

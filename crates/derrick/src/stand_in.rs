@@ -11,8 +11,8 @@ const ORDER: &[Dim] =
     &[Dim::Unsafe, Dim::Recoded, Dim::DiskCrowding, Dim::NodeCrowding, Dim::Unevenness, Dim::Racks];
 
 impl Cluster {
-    /// `layout` with stand-ins for the `failed` disks, or `layout` itself if there are none. Stand-ins that an
-    /// `earlier` answer gave stay where they are for as long as they are needed.
+    /// `layout` with stand-ins for the `failed` disks, or `layout` itself if there are none. Stand-ins that
+    /// an `earlier` answer gave stay where they are for as long as they are needed.
     pub fn stand_in(&self, layout: &[Vec<Home>], earlier: &[Vec<Home>], failed: &BTreeSet<DiskId>) -> Layout {
         let mut site = Site::new(self);
         let is_up: Vec<bool> = site.disks.iter().map(|spot| !failed.contains(&spot.home.disk)).collect();

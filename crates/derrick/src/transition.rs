@@ -24,8 +24,8 @@ pub struct Step {
 impl Cluster {
     /// The layout to adopt once all data lies as `current` says. None when that is `target`.
     ///
-    /// In each group at most three fragments go to a new disk, and at most one lead is new. Each group survives,
-    /// and the cluster holds, no less than the lesser of what they do now and in the target.
+    /// In each group at most three fragments go to a new disk, and at most one lead is new. Each group
+    /// survives, and the cluster holds, no less than the lesser of what they do now and in the target.
     pub fn step(&self, current: &[Vec<Home>], target: &[Vec<Home>]) -> Option<Step> {
         if current == target {
             return None;
@@ -46,11 +46,12 @@ impl Cluster {
             .zip(&anchors)
             .filter(|(row, _)| row.is_empty())
             .for_each(|(row, anchor)| *row = *anchor);
+        let used = |row: &Row| Code::of(&site, row).fragments_unreduced(row).collect::<Row>();
         let aim = |(&origin, &anchor): (&Row, &Row)| {
             let [now, then] =
                 [origin, anchor].map(|row| Code::of(&site, &row)).map(|code| (code.data, code.parity));
             let floor = Floor::of(&site, &origin).least(Floor::of(&site, &anchor));
-            Aim { anchor, origin, floor, code: (now == then).then_some(now), ..Aim::default() }
+            Aim { anchor, origin: used(&origin), floor, code: (now == then).then_some(now), ..Aim::default() }
         };
         let aims: Vec<Aim> = origins.iter().zip(&anchors).map(aim).collect();
         let level = site.level(&site.loads(&origins)).min(site.level(&site.loads(&anchors)));
@@ -60,7 +61,7 @@ impl Cluster {
             board.climb(STAGES, effort).then(|| board.rows())
         };
         let holds = |rows: &Vec<Row>| site.level(&site.loads(rows)) >= level;
-        let rows = if aims.iter().all(|aim| aim.is_within_reach(&aim.anchor)) {
+        let rows = if aims.iter().all(|aim| aim.overreach(&used(&aim.anchor)) == 0) {
             anchors
         } else {
             climb(STRICT, level, Effort::Bounded)
@@ -69,11 +70,13 @@ impl Cluster {
                 // When many groups move at once, what they add to a disk may cancel out.
                 .or_else(|| climb(RECODING, Level(0), Effort::Bounded).filter(holds))
                 .or_else(|| {
-                    (1..RUSHES).map(|parts| rush(&aims, (aims.len() * parts).div_ceil(RUSHES))).find(holds)
+                    (1..RUSHES)
+                        .map(|parts| rush(&origins, &aims, (aims.len() * parts).div_ceil(RUSHES)))
+                        .find(holds)
                 })
                 .unwrap_or(anchors)
         };
-        let rushed = rows.iter().zip(&aims).filter(|(row, aim)| !aim.is_within_reach(row)).count();
+        let rushed = rows.iter().zip(&aims).filter(|(row, aim)| aim.overreach(&used(row)) > 0).count();
         let components = |(at, row): (usize, &Row)| match current.get(at) {
             _ if aims[at].is_met_by(row) => target[at].clone(),
             Some(group) if row[..] == origins[at][..] => group.clone(),
@@ -84,8 +87,8 @@ impl Cluster {
 }
 
 /// The first `count` of the groups that are not at their target go there.
-fn rush(aims: &[Aim], count: usize) -> Vec<Row> {
-    let mut rows: Vec<Row> = aims.iter().map(|aim| aim.origin).collect();
+fn rush(origins: &[Row], aims: &[Aim], count: usize) -> Vec<Row> {
+    let mut rows = origins.to_vec();
     let astray = rows.iter_mut().zip(aims).filter(|(row, aim)| !aim.is_met_by(row));
     astray.take(count).for_each(|(row, aim)| *row = aim.anchor);
     rows
@@ -96,9 +99,5 @@ impl Aim {
         row.len() == self.anchor.len()
             && row.beyond(&self.anchor).is_empty()
             && row.leads().beyond(&self.anchor.leads()).is_empty()
-    }
-
-    fn is_within_reach(&self, row: &Row) -> bool {
-        self.overreach(row) == 0
     }
 }

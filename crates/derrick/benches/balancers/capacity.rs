@@ -1,5 +1,5 @@
-//! Usable capacity at equal resilience. Every layout is judged by `Cluster::assess`, so a rival's groups get the
-//! best code that Onefold would give them.
+//! Usable capacity at equal resilience. Every layout is judged by `Cluster::assess`, so a rival's groups get
+//! the best code that Onefold would give them.
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;

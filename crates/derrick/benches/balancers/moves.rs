@@ -1,4 +1,5 @@
-//! Fragments that change disk when a cluster grows, against the share of all fragments that is due to the new disks.
+//! Fragments that change disk when a cluster grows, against the share of all fragments that is due to the new
+//! disks.
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -34,9 +35,7 @@ pub fn run() -> Result<()> {
         .count();
     racks.iter_mut().flat_map(|cluster| &mut cluster.disks).for_each(|disk| disk.rack = RackId(0));
     let ignoring = excess(&racks, |cluster, before| Ok(cluster.balance(512, before)))?;
-    println!(
-        "\n{whole} of 512 groups are then in one rack. Ignoring racks, Derrick moves {ignoring:.3} times the least."
-    );
+    println!("\n{whole} of 512 groups are then in one rack. Ignoring racks, Derrick moves {ignoring:.3}.");
     Ok(())
 }
 

@@ -16,7 +16,7 @@ const VERSIONS: usize = 10;
 pub fn run() -> Result<()> {
     let layout = cluster(2, &[(16, &[4000])]).balance(128, &[]);
     println!(
-        "| Runs in an object | Link speeds | Gap, round-robin | Gap, chosen | Read time saved |\n|---|---|---|---|---|"
+        "| Runs | Link speeds | Gap, round-robin | Gap, chosen | Read time saved |\n|---|---|---|---|---|"
     );
     for (runs, slowest) in [(4, 120), (16, 120), (64, 120), (4, 30), (16, 30), (64, 30)] {
         let speeds = (0..16).map(|node| (NodeId(node), slowest + (120 - slowest) * node / 15)).collect();

@@ -14,17 +14,21 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (std::hint::black_box(work()), start.elapsed())
 }
 
-pub fn run() -> Result<()> {
+pub fn paper() -> Result<()> {
+    table(&[(1, 512, Racks::Together), (1, 512, Racks::Spread), (12, 512, Racks::Together)])
+}
+
+/// As many groups as a cluster of 1,800 disks is really given.
+pub fn largest() -> Result<()> {
+    table(&[(12, 4096, Racks::Together)])
+}
+
+fn table(cases: &[(usize, usize, Racks)]) -> Result<()> {
     println!(
-        "| Disks each | Groups | Racks | From nothing | Tenth rack joins | Slowest step (of) | Stand-ins for 3 servers | Choosing a group |"
+        "| Disks each | Groups | Racks | From nothing | Rack joins | Slowest step (of) | Stand-ins | Choice |"
     );
     println!("|---|---|---|---|---|---|---|---|");
-    for (disks_each, groups, racks) in [
-        (1, 512, Racks::Together),
-        (1, 512, Racks::Spread),
-        (12, 512, Racks::Together),
-        (12, 4096, Racks::Together),
-    ] {
+    for &(disks_each, groups, racks) in cases {
         let (mut cluster, mut random) = (cluster(2, &[]), Rng::with_seed(1));
         cluster.racks = racks;
         (0..9).for_each(|_| add_rack(&mut cluster, disks_each, &mut random));

@@ -131,7 +131,8 @@ impl Board<'_> {
         (group, row)
     }
 
-    /// Whether the fragments in two positions of a group, `early` before `late`, might do better to swap roles.
+    /// Whether the fragments in two positions of a group, `early` before `late`, might do better to swap
+    /// roles.
     pub(super) fn might_swap_roles(&self, group: usize, early: usize, late: usize) -> bool {
         let group = &self.groups[group];
         let (giver, taker) = (group.row[early], group.row[late]);

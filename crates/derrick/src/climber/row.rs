@@ -147,7 +147,8 @@ impl Code {
         if most_on_node <= 1 {
             return all;
         }
-        // No part of a row has more data fragments than the whole, so the search is for the shortest with as many.
+        // No part of a row has more data fragments than the whole, so the search is for the shortest with as
+        // many.
         let shortest = |disk_cap| {
             let narrower = (least_on_node..=most_on_node).rev().map(|cap| coded(capped(disk_cap, cap)));
             narrower.take_while(|code| code.data == all.data).last()

@@ -75,10 +75,7 @@ impl Floor {
     fn shortfall(self, site: &Site, row: &Row, code: &Code) -> usize {
         let in_a_rack = if self.rack { most_in_a_rack(site, row, code) } else { 0 };
         let losses = [code.by_node.worst_loss(self.nodes), code.by_disk.worst_loss(self.disks), in_a_rack];
-        // Once the idle entries are gone, `plan` counts only the disks that are left.
-        let has_idle = code.data + code.parity < row.len();
-        let too_few = if has_idle { (2 * self.disks).saturating_sub(code.by_disk.distinct()) } else { 0 };
-        losses.iter().map(|loss| loss.saturating_sub(code.parity)).sum::<usize>() + too_few
+        losses.iter().map(|loss| loss.saturating_sub(code.parity)).sum()
     }
 }
 
@@ -100,9 +97,9 @@ impl Dim {
         match self {
             Dim::Unsafe => aim.floor.shortfall(site, row, code),
             Dim::Idle if site.asked == 0 => usize::from(row.len() < COMPONENTS),
-            Dim::Idle => usize::from(row.is_empty() || code.fragments(row).len() < row.len()),
+            Dim::Idle => usize::from(row.is_empty() || site.trim(*row).len() < row.len()),
             Dim::Recoded => usize::from(aim.code.is_some_and(|kept| kept != (code.data, code.parity))),
-            Dim::Busy => aim.overreach(row),
+            Dim::Busy => aim.overreach(&code.fragments_unreduced(row).collect()),
             Dim::DiskCrowding | Dim::NodeCrowding | Dim::LeadCrowding if all_apart => 0,
             Dim::DiskCrowding => pairs(row, |disk| disk),
             Dim::NodeCrowding => pairs(row, node),
@@ -120,7 +117,8 @@ impl Dim {
 }
 
 impl Aim {
-    /// By how much going to `row` in one step would break the limits on moving fragments and leads.
+    /// By how much putting its fragments on `row` in one step would break the limits on moving fragments and
+    /// leads.
     pub fn overreach(&self, row: &Row) -> usize {
         row.beyond(&self.origin).len().saturating_sub(MOST_MOVING)
             + row.leads().beyond(&self.origin.leads()).len().saturating_sub(1)

@@ -1,8 +1,7 @@
-//! The climb, and the stages that serve single groups: swaps, pushes and 3-cycles, tried only where they can help.
+//! The climb, and the stages that serve single groups: swaps, pushes and 3-cycles, tried only where they can
+//! help.
 //!
 //! It ends because every change that is kept lowers the score.
-
-use std::collections::BTreeSet;
 
 use super::board::Board;
 use super::hint::Move;
@@ -26,24 +25,27 @@ pub enum Stage {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// Pushes and 3-cycles get a number of looks in proportion to the cluster's size.
+    /// Swaps, pushes and 3-cycles get a number of looks at fragments in proportion to the cluster's size.
     Bounded,
     Exhaustive,
 }
 
-const LOOKS_PER_GROUP: usize = 2000;
+const SWAP_LOOKS_PER_GROUP: usize = 20_000;
+const CHAIN_LOOKS_PER_GROUP: usize = 2000;
 
 impl Board<'_> {
     /// Goes back to the first stage whenever a later one has changed something. True if any did.
     pub fn climb(&mut self, stages: &[Stage], effort: Effort) -> bool {
-        let mut looks = match effort {
-            Effort::Bounded => LOOKS_PER_GROUP * self.groups.len(),
-            Effort::Exhaustive => usize::MAX,
-        };
+        let [mut swap_looks, mut looks] =
+            [SWAP_LOOKS_PER_GROUP, CHAIN_LOOKS_PER_GROUP].map(|each| match effort {
+                Effort::Bounded => each * self.groups.len(),
+                Effort::Exhaustive => usize::MAX,
+            });
         let mut has_climbed = false;
         while stages.iter().any(|&stage| match stage {
             Stage::Level => self.relocate(),
             Stage::Push => self.push(&mut looks),
+            Stage::Trade(2) => self.trade(2, effort, &mut swap_looks),
             Stage::Trade(length) => self.trade(length, effort, &mut looks),
             Stage::Reshape => self.reshape(),
             Stage::Reorder => self.reorder(),
@@ -63,34 +65,39 @@ impl Board<'_> {
     }
 
     pub(super) fn best(&self, from: At, to: At, except: &[usize], looks: &mut usize) -> Option<Move> {
-        *looks = looks.checked_sub(self.held[from as usize].len())?;
+        *looks = looks.saturating_sub(self.held[from as usize].len());
+        if *looks == 0 {
+            return None;
+        }
         self.moves(from, to).filter(|step| !except.contains(&step.group)).min_by_key(|step| step.hint)
     }
 
     fn trade(&mut self, length: usize, effort: Effort, looks: &mut usize) -> bool {
-        let wishes = self.wishes();
+        let is_spent = |looks: usize| length > 1 && looks == 0;
+        let wishes = if is_spent(*looks) { Vec::new() } else { self.wishes() };
         // Where one group has found no partner, another with the same wish is unlikely to.
-        let mut failed = BTreeSet::new();
+        let mut failed = None;
         let mut has_moved = false;
         for wish in &wishes {
             let is_hopeless =
-                length > 1 && effort == Effort::Bounded && failed.contains(&(wish.from, wish.to));
+                is_spent(*looks) || (effort == Effort::Bounded && failed == Some((wish.from, wish.to)));
             let current = (!is_hopeless).then(|| self.consider(wish.group, wish.from, wish.to)).flatten();
             let Some(first) = current.filter(|first| first.hint < 0) else { continue };
             let is_granted = match length {
                 1 => self.chain([first]),
-                2 => self.swap(first),
+                2 => self.swap(first, looks),
                 _ => self.cycle(first, &wishes, effort, looks),
             };
             has_moved |= is_granted;
             if !is_granted && length > 1 {
-                failed.insert((wish.from, wish.to));
+                failed = Some((wish.from, wish.to));
             }
         }
         has_moved
     }
 
-    fn swap(&mut self, first: Move) -> bool {
+    fn swap(&mut self, first: Move, looks: &mut usize) -> bool {
+        *looks = looks.saturating_sub(self.held[first.to as usize].len());
         let mut back: Vec<Move> =
             self.moves(first.to, first.from).filter(|second| first.hint + second.hint < 0).collect();
         back.sort_by_key(|second| second.hint);
@@ -108,7 +115,7 @@ impl Board<'_> {
         seconds.any(|&second| {
             let third = self.best(second.to, first.from, &[first.group, second.group], looks);
             let third = third.filter(|third| first.hint + second.hint + third.hint < 0);
-            *looks > self.groups.len()
+            *looks > 0
                 && (self.chain([first, second])
                     || third.is_some_and(|third| self.chain([first, second, third])))
         })

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::row::{Code, Row, UNIT};
+use super::score::Floor;
 use crate::{COMPONENTS, Cluster, Home, Racks};
 
 /// The number of a disk, node or rack in a site.
@@ -80,9 +81,22 @@ impl Site {
         self.trim(components.iter().filter_map(|&home| self.find(home)).collect())
     }
 
-    /// Without the entries that `plan` would not use.
+    /// Without the entries that make no difference to `plan`.
     pub fn trim(&self, row: Row) -> Row {
-        Code::of(self, &row).fragments(&row)
+        let code = Code::of(self, &row);
+        let fragments = code.fragments(&row);
+        let disks = |row: &Row| (0..row.len()).filter(|&at| !row[..at].contains(&row[at])).count();
+        if fragments.len() == row.len() || disks(&fragments) / 2 >= self.asked.min(disks(&row) / 2) {
+            return fragments;
+        }
+        // A disk without a fragment still counts towards the failures that the group is coded for.
+        let mut kept: Row = code.fragments_unreduced(&row).collect();
+        for &disk in row.iter() {
+            if !kept.contains(&disk) {
+                kept.push(disk);
+            }
+        }
+        kept
     }
 
     /// All components of a group on which `plan` uses just `row`. The spare ones lie where each would need
@@ -114,6 +128,20 @@ impl Site {
     pub fn level(&self, loads: &[i64]) -> Level {
         let held = self.disks.iter().zip(loads).filter(|&(_, &load)| load > 0);
         Level(held.map(|(spot, &load)| spot.scaled() / load as u128).min().unwrap_or(0))
+    }
+
+    /// No layout is above this level: what must be survived leaves the other disks to hold all the data.
+    pub fn ceiling(&self, floor: Floor, groups: usize) -> Level {
+        let (mut disks, mut nodes) = (Vec::new(), vec![0; self.nodes]);
+        for spot in self.disks.iter().filter(|spot| spot.open) {
+            disks.push(u128::from(spot.size));
+            nodes[spot.node as usize] += u128::from(spot.size);
+        }
+        let left = |mut sizes: Vec<u128>, failures: usize| {
+            sizes.sort_unstable();
+            sizes.iter().rev().skip(failures).sum::<u128>()
+        };
+        Level((left(disks, floor.disks).min(left(nodes, floor.nodes)) << 32) / groups as u128)
     }
 
     /// The load that each disk has room for.

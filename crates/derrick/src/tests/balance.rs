@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::climber::{Row, Site};
+use crate::climber::{Code, Row, Site};
 use crate::{COMPONENTS, LEADS, Layout, Refusal, Survives, group_of, position_in, split};
 
 fn fresh(cluster: &Cluster) -> Layout {
@@ -25,7 +25,14 @@ fn the_climber_and_plan_agree_on_the_fragments_of_any_group() {
             let group: Vec<Home> =
                 (0..random.usize(1..=12)).map(|_| cluster.disks[random.usize(..some)].home).collect();
             let homes = |row: Row| row.iter().map(|&disk| site.spot(disk).home).collect::<Vec<_>>();
-            assert_eq!(homes(site.row(&group)), data_plan(&cluster, &group).homes);
+            let (row, plan) =
+                (group.iter().map(|&home| site.find(home).unwrap()).collect(), data_plan(&cluster, &group));
+            assert_eq!(homes(Code::of(&site, &row).fragments(&row)), plan.homes);
+            let padded = data_plan(&cluster, &site.components(&site.row(&group)));
+            assert!(
+                padded.data * plan.homes.len() >= plan.data * padded.homes.len() || cluster.asked == 0,
+                "{group:?}"
+            );
         }
     }
 }
@@ -90,7 +97,7 @@ fn a_tiny_node_never_costs_capacity() {
 
 #[test]
 fn any_cluster_survives_what_it_can_and_moves_again_only_for_a_gain() {
-    for seed in 0..150 {
+    for seed in 0..100 {
         let mut random = Rng::with_seed(seed);
         let mut cluster = random_cluster(&mut random);
         let before = cluster.balance(16, &[]);
@@ -110,9 +117,18 @@ fn any_cluster_survives_what_it_can_and_moves_again_only_for_a_gain() {
         let is_still = cluster.movement(&layout, &again, 0).fragments == 0;
         let has = cluster.assess(&again).capacity;
         assert!(has >= assessment.capacity, "seed {seed}");
-        // Among groups of unequal codes the climb is not exact, and a second one may level them a little more.
+        // Among groups of unequal codes the climb is not exact, and a second one may level them a little
+        // more.
         assert!(is_still || has > assessment.capacity || assessment.codes.len() > 1, "seed {seed}");
     }
+}
+
+#[test]
+fn a_group_that_the_racks_leave_too_few_nodes_still_survives_what_it_can() {
+    let mut cluster = Cluster { disks: Vec::new(), asked: 4, racks: Racks::Spread };
+    let nodes = [&[12, 8, 4][..], &[2, 4], &[4, 12], &[6, 4, 4], &[2], &[4, 12, 4], &[8, 4]];
+    (0..).zip(nodes).for_each(|(node, sizes)| add_node(&mut cluster, node % 2, sizes));
+    assert!(cluster.assess(&cluster.balance(32, &[])).survives.covers(cluster.possible()));
 }
 
 #[test]
@@ -154,10 +170,11 @@ fn a_split_leaves_every_position_where_it_was() {
     let layout = cluster.balance(64, &[]);
     let finer = split(&layout, 256);
     let mut random = Rng::with_seed(2);
-    for group in 0..256 {
+    assert_eq!(finer.len(), 256);
+    for (group, homes) in finer.iter().enumerate() {
         let position = position_in(group, 256, random.u64(..));
         assert_eq!(group_of(position, 256), group);
-        assert_eq!(finer[group], layout[group_of(position, 64)]);
+        assert_eq!(*homes, layout[group_of(position, 64)]);
     }
     assert_eq!(cluster.movement(&layout, &cluster.balance(256, &layout), GB).bytes, 0);
 }

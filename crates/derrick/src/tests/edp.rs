@@ -31,7 +31,8 @@ fn the_papers_two_files_go_from_a_gap_of_five_ninths_to_two() {
     assert_eq!(ninths(&chooser, &files), 2);
 }
 
-/// The mean gap of 600 versions of objects that keep half their runs, and how far apart the groups' run counts end.
+/// The mean gap of 600 versions of objects that keep half their runs, and how far apart the groups' run
+/// counts end.
 fn versions(speeds: &BTreeMap<NodeId, u64>, is_chosen: bool) -> (u32, usize) {
     let cluster = cluster(2, &[[4]; 16]);
     let layout = cluster.balance(128, &[]);
