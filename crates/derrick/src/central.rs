@@ -2,7 +2,7 @@
 
 use crate::climber::{Aim, Board, Caps, Dim, Effort, Freedom, Level, Row, Rules, Site, Stage};
 use crate::seed::{secure, seed};
-use crate::{Cluster, Disk, Home, Layout, Racks, blend, patterns, shape, split};
+use crate::{Cluster, Home, Layout, blend, patterns, shape, split};
 
 const ORDER: &[Dim] = &[
     Dim::Unsafe,
@@ -22,12 +22,6 @@ const TRADING: &[Stage] = &[Stage::Trade(2), Stage::Trade(1), Stage::Trade(3)];
 const RAISE: u128 = 200;
 /// Leaving the best single shape recodes groups, so it must gain one part in this many.
 const LEAST_GAIN: u128 = 100;
-
-/// `Cluster::balance` for disks, given with their sizes, that are all in one rack and all stay.
-pub fn place(groups: usize, disks: &[(Home, u64)], asked: u32, before: &[Vec<Home>]) -> Layout {
-    let disks = disks.iter().map(|&(home, size)| Disk::new(home, size)).collect();
-    Cluster { disks, asked, racks: Racks::Together }.balance(groups, before)
-}
 
 impl Cluster {
     /// A layout of `groups` groups, or as many as `before` has if those are more: groups never merge. They
