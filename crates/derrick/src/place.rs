@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::COMPONENTS;
 use crate::resilience::Home;
-
-pub const COMPONENTS: usize = 12;
 
 /// Homes for the components of `groups` groups on `disks`, given with their sizes. Where it makes no
 /// difference, a component stays where `before` had it.
