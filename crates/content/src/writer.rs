@@ -23,8 +23,8 @@ struct Pace {
 
 const AHEAD: Pace = Pace { batch: 2 << 20, batches_in_flight: 2, md5_backlog: 8 << 20 };
 const LEAN: Pace = Pace { batch: 256 << 10, batches_in_flight: 0, md5_backlog: 0 };
-/// What an upload that works ahead holds: its batches, its backlog and its open run.
-const AHEAD_BYTES: usize = 24 << 20;
+/// What an upload that works ahead holds: its batches, and the runs that are not yet written.
+const AHEAD_BYTES: usize = 32 << 20;
 /// Shorter uploads share runs.
 const STREAM_FROM: u64 = 2 << 20;
 

@@ -14,7 +14,7 @@ use crate::garbage::OpenHold;
 use crate::lane::{Lane, Outcome};
 
 /// Sealed runs that one writer may have unwritten in each lane.
-const RUNS_AHEAD: usize = 1;
+const RUNS_AHEAD: usize = 2;
 /// Enough to cover every block that is not in the dedup index yet.
 const RECENT_BLOCKS: usize = 2048;
 /// A look-up is repeated if the verdict changes meanwhile, which happens twice a cycle.
