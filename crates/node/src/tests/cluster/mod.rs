@@ -135,7 +135,7 @@ fn the_checker_notices_disks_that_ignore_fences() {
 fn the_simulation_notices_a_census_that_hides_holds() {
     assert!(
         super::seeds(12)
-            .any(|seed| simulate(seed, Some(Flaw::NoHolds)).is_err_and(|why| why.contains("damaged")))
+            .any(|seed| simulate(seed, Some(Flaw::HiddenHolds)).is_err_and(|why| why.contains("damaged")))
     );
 }
 

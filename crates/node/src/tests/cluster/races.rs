@@ -106,7 +106,7 @@ fn hit_before_the_cycle_survives(flaw: Option<Flaw>) -> bool {
 #[test]
 fn a_dedup_hit_taken_before_its_block_is_condemned_keeps_it() {
     assert!(hit_before_the_cycle_survives(None));
-    assert!(!hit_before_the_cycle_survives(Some(Flaw::NoHolds)));
+    assert!(!hit_before_the_cycle_survives(Some(Flaw::HiddenHolds)));
 }
 
 #[test]

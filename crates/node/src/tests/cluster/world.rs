@@ -43,7 +43,7 @@ pub struct Shape {
 pub enum Flaw {
     NoFences,
     NoSyncs,
-    NoHolds,
+    HiddenHolds,
 }
 
 type Job = Box<dyn FnOnce(Rc<Node>) -> LocalBoxFuture<'static, ()>>;
@@ -106,7 +106,7 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     {
         rpc.server.handle(topic, Arc::new(Shunning(handler, shared.shunned.clone())));
     }
-    let (stall, hides_holds) = (shared.stall.clone(), shared.flaw == Some(Flaw::NoHolds));
+    let (stall, hides_holds) = (shared.stall.clone(), shared.flaw == Some(Flaw::HiddenHolds));
     let meddling = Meddling { handler: node.collector.handler(), host: number, stall, hides_holds };
     rpc.server.handle(Topic::Collection, Arc::new(meddling));
     if shared.flaw == Some(Flaw::NoFences) {
