@@ -91,7 +91,13 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
             world.access().into_iter().for_each(|host| drop(world.begin(host, merge)));
             world.run_for(Duration::from_millis(rng.u64(..40)))?;
         }
-        disturb(&mut world, &mut rng, &mut may_wipe);
+        if flaw == Some(Flaw::NoFences) {
+            // Only a deposed owner can show that flaw.
+            let access = world.access();
+            world.shun(access[rng.usize(..access.len())]);
+        } else {
+            disturb(&mut world, &mut rng, &mut may_wipe);
+        }
         world.run_for(Duration::from_millis(rng.u64(100..7000)))?;
         if rng.u8(..4) > 0 {
             world.mend();
@@ -99,6 +105,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
     }
     world.mend();
     world.set_clients(false);
+    world.history().check()?;
     world.settle()?;
     collect_and_verify(&mut world)?;
     let survives = world.settle()?;

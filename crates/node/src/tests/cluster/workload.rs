@@ -30,6 +30,8 @@ pub struct Workload {
     pub client: Client,
     pub history: Rc<RefCell<History>>,
     pub rng: Rng,
+    /// It races garbage collection. The others are brisk, to race each other.
+    pub dawdles: bool,
 }
 
 impl Workload {
@@ -61,7 +63,7 @@ impl Workload {
 
     /// Now and then long enough for a whole cycle to come between learning an address and using it.
     async fn dawdle(&mut self) {
-        if self.rng.u8(..5) == 0 {
+        if self.dawdles && self.rng.u8(..3) == 0 {
             tokio::time::sleep(Duration::from_millis(self.rng.u64(..4000))).await;
         }
     }

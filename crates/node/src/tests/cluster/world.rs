@@ -29,7 +29,7 @@ use crate::tests::machine::{Bay, Client, Machine};
 use crate::{Config, Node, Rpc};
 
 const TICK: Duration = Duration::from_millis(5);
-const CLIENTS_EACH: usize = 2;
+const CLIENTS_EACH: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
@@ -113,8 +113,13 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
         let disks = node.storage.disks.iter();
         disks.for_each(|(&id, (disk, _))| rpc.server.serve_disk(id, Arc::new(Unfenced(disk.clone()))));
     }
-    for _ in 0..CLIENTS_EACH * usize::from(access) {
-        tokio::task::spawn_local(run_client(node.clone(), shared.clone(), Rng::with_seed(env.random.u64())));
+    for client in 0..CLIENTS_EACH * usize::from(access) {
+        tokio::task::spawn_local(run_client(
+            node.clone(),
+            shared.clone(),
+            Rng::with_seed(env.random.u64()),
+            client == 0,
+        ));
     }
     let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
     host.process.replace(Some((Rc::downgrade(&node), jobs)));
@@ -133,10 +138,10 @@ pub async fn client_of(node: &Node) -> Client {
     }
 }
 
-async fn run_client(node: Rc<Node>, shared: Shared, rng: Rng) {
-    let mut workload = Workload { client: client_of(&node).await, history: shared.history, rng };
+async fn run_client(node: Rc<Node>, shared: Shared, rng: Rng, dawdles: bool) {
+    let mut workload = Workload { client: client_of(&node).await, history: shared.history, rng, dawdles };
     loop {
-        if shared.clients_run.get() && workload.rng.u8(..16) == 0 {
+        if shared.clients_run.get() && workload.rng.u8(..64) == 0 {
             drop(node.collector.request().await);
         }
         if shared.clients_run.get() { workload.step().await } else { sleep(Duration::from_millis(100)).await }
@@ -335,8 +340,12 @@ impl World {
         for host in self.access() {
             let history = self.shared.history.clone();
             self.on(host, "read everything back", async |node: &Node| {
-                let mut workload =
-                    Workload { client: client_of(node).await, history, rng: Rng::with_seed(0) };
+                let mut workload = Workload {
+                    client: client_of(node).await,
+                    history,
+                    rng: Rng::with_seed(0),
+                    dawdles: false,
+                };
                 for key in 0..KEYS {
                     while workload.get(key).await.and(workload.list().await).is_err() {
                         sleep(Duration::from_millis(200)).await;
