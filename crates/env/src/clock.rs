@@ -1,8 +1,17 @@
-//! The time of day. It dates things; no protocol depends on it.
+//! The time of day, which dates things and on which no protocol depends; and waits that outlast a pause.
 
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+
+/// Waits until `time` has passed while this process was running. A pause of any length counts as one tick,
+/// so a process that wakes does not blame its peers or its disks.
+pub async fn waking_time(time: Duration) {
+    const TICK: Duration = Duration::from_millis(250);
+    for _ in 0..time.as_millis().div_ceil(TICK.as_millis()) {
+        tokio::time::sleep(TICK).await;
+    }
+}
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> SystemTime;

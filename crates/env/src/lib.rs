@@ -10,7 +10,7 @@ mod socket;
 
 use std::sync::Arc;
 
-pub use clock::{Clock, ManualClock};
+pub use clock::{Clock, ManualClock, waking_time};
 pub use pool::Pool;
 pub use random::Random;
 pub use socket::{connect, listen};

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use onefold_env::waking_time;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufWriter, ReadBuf};
 
@@ -18,14 +19,6 @@ use crate::Stream;
 const TICK: Duration = Duration::from_millis(250);
 /// Longer writes pass straight through.
 const GATHERED: usize = 32 << 10;
-
-/// Waits until `time` has passed while this process was running. A pause of any length counts as one tick,
-/// so a process that wakes does not blame its peers.
-pub(crate) async fn waking_time(time: Duration) {
-    for _ in 0..time.as_millis().div_ceil(TICK.as_millis()) {
-        tokio::time::sleep(TICK).await;
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Socket(Arc<Mutex<Inner>>);

@@ -7,15 +7,13 @@ mod plan;
 mod room;
 
 use std::io;
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use onefold_block::Result;
-use onefold_env::Pool;
+use onefold_env::{Pool, waking_time};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
 
 pub use plan::SegmentId;
 
@@ -33,7 +31,7 @@ use crate::slots::Slots;
 
 /// Calls that may wait on one disk at once. A disk that hangs must not take all the pool's threads.
 const JOBS: usize = 32;
-const HANG_SECONDS: u32 = 30;
+const HANG: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Options {
@@ -124,19 +122,17 @@ impl LocalDisk {
 
     /// Control waits for every disk in service, so one that hangs is taken out of it.
     pub async fn write_control(&self, value: Vec<u8>) -> Result<()> {
-        let mut write = pin!(self.run(move |disk| {
+        let write = self.run(move |disk| {
             let (slots, latest) = &mut *disk.control.lock();
             disk.reserve
                 .spend(Claim::All, value.len() as u64, || slots.write(&*disk.fs, &value))
                 .map(|()| *latest = Some(value))
-        }));
-        // Counted a second at a time, so that a pause of this process is not held against the disk.
-        for _ in 0..HANG_SECONDS {
-            if let Ok(result) = timeout(Duration::from_secs(1), &mut write).await {
-                return result;
-            }
+        });
+        tokio::select! {
+            biased;
+            result = write => result,
+            () = waking_time(HANG) => Err(self.0.service.fail(io::Error::other(format!("a write has taken over {HANG:?}")))),
         }
-        Err(self.0.service.fail(io::Error::other(format!("a write has taken over {HANG_SECONDS} seconds"))))
     }
 
     /// Ends the logs with an empty frame, so that later damage to the last record is not taken for a tear.

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use onefold_block::{DiskId, Peer};
+use onefold_env::waking_time;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -19,7 +20,7 @@ use super::channel::Channel;
 use super::shard::Queue;
 use crate::proto::Empty;
 use crate::proto::node_client::NodeClient;
-use crate::socket::{Socket, waking_time};
+use crate::socket::Socket;
 use crate::status::{not_delivered, refused};
 use crate::{Stream, tls};
 

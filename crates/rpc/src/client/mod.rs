@@ -17,6 +17,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{CallError, ClusterId, DiskId, Messenger, Peer, Shard, Topic};
 use onefold_disk::Disk;
+use onefold_env::waking_time;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -27,7 +28,6 @@ use self::shard::RemoteShard;
 use crate::framing::Bulk;
 use crate::proto::Opaque;
 use crate::proto::node_client::NodeClient;
-use crate::socket::waking_time;
 use crate::{Transport, status};
 
 /// A connection goes once it has had no user for between one and two of these.

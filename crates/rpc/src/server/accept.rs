@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use onefold_env::waking_time;
 use tokio::sync::oneshot;
 
 use super::{Served, calls};
-use crate::socket::waking_time;
 use crate::{Listener, Stream, tls};
 
 const HANDSHAKE: Duration = Duration::from_secs(5);
