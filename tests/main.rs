@@ -23,6 +23,7 @@ mod multipart_listings;
 mod objects;
 mod operations;
 mod payloads;
+mod plans;
 mod ranges;
 mod signatures;
 mod slow_clients;

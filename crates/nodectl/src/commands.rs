@@ -1,6 +1,7 @@
 //! The commands of `nodectl`.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::time::Instant;
 use crate::api::{self, Begun, Health, Job, Requested, Status};
 use crate::auth::AdminKey;
 use crate::client::{CallError, Client};
+use crate::plan::Plan;
 use crate::{jobs, show};
 
 /// Operates a Onefold cluster. It signs in with ONEFOLD_ACCESS_KEY and ONEFOLD_SECRET_KEY.
@@ -66,6 +68,13 @@ enum Command {
         #[arg(value_parser = job_id)]
         id: String,
     },
+    /// Work out the capacity and resilience of a cluster that is described in TOML. It needs no cluster
+    Plan {
+        file: PathBuf,
+        /// Also show what would move if this cluster became that one
+        #[arg(long, value_name = "EARLIER_FILE")]
+        from: Option<PathBuf>,
+    },
     /// Print the read-only token with which Prometheus reads /metrics from another machine
     MetricsToken,
 }
@@ -107,6 +116,9 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
+    if let Command::Plan { file, from } = &command {
+        return print(json, &Plan::of(file, from.as_deref())?, Plan::show);
+    }
     let variable = |name| {
         std::env::var(name).ok().with_context(|| format!("{name} is not set; it is part of the root key"))
     };
@@ -137,6 +149,7 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
         }
         Command::Verify(waiting) => begin_job(&client, json, api::VERIFY, waiting).await,
         Command::Job { id } => finish_job(&client, json, &id).await,
+        Command::Plan { .. } => unreachable!("it needs no client"),
         Command::MetricsToken => {
             let token = key.metrics_token();
             print(json, &serde_json::json!({ "token": token }), |_| token.clone())

@@ -5,6 +5,7 @@ pub mod auth;
 mod client;
 mod commands;
 mod jobs;
+mod plan;
 mod show;
 
 pub use commands::main;

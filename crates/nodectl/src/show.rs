@@ -9,11 +9,11 @@ use crate::api::{
     Verification,
 };
 
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
 }
 
-fn count(number: impl Into<u64>, noun: &str) -> String {
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
     match number.into() {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
@@ -109,7 +109,7 @@ fn node_row(node: &Node) -> Vec<String> {
     [&node.name, role, state, control, node.address.as_deref().unwrap_or("-")].map(String::from).to_vec()
 }
 
-fn listing<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = Vec<String>>) -> String {
+pub fn listing<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = Vec<String>>) -> String {
     table(&std::iter::once(heading.map(String::from).to_vec()).chain(rows).collect::<Vec<_>>())
 }
 
@@ -127,7 +127,7 @@ pub fn buckets(Buckets { buckets }: &Buckets) -> String {
     listing(["BUCKET", "OBJECTS", "SIZE"], buckets.iter().map(row))
 }
 
-fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
+pub fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
     table(&fields.map(|(name, value)| vec![name.into(), value]))
 }
 
