@@ -18,10 +18,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use onefold_collect::{Finding, Inquiry};
 use rayon::prelude::*;
+use tokio::runtime::Builder;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::network::Sent;
 use self::world::{Flaw, Shape, World};
 use super::machine::{collect, inquire};
 use crate::Node;
@@ -35,11 +37,11 @@ const SHAPES: [Shape; 4] = [
 const FAULTS: usize = 8;
 
 /// Does one bad thing. It may be more than the cluster survives: then it must stop, not go wrong.
-fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
+fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) -> Result<(), String> {
     let (storage, access) = (world.storage(), world.access());
     let all = [storage.clone(), access.clone()].concat();
     let mut pick = |hosts: &[usize]| hosts[rng.usize(..hosts.len())];
-    let (node, owner, anyone, leader) = (pick(&storage), pick(&access), pick(&all), world.leader());
+    let (node, owner, anyone, leader) = (pick(&storage), pick(&access), pick(&all), world.leader()?);
     match rng.u8(..12) {
         0 => world.kill(node),
         1 => world.cut_power(leader.unwrap_or(node)),
@@ -54,6 +56,7 @@ fn disturb(world: &mut World, rng: &mut Rng, may_wipe: &mut bool) {
         10 if std::mem::take(may_wipe) => world.wipe(node),
         _ => world.partition(anyone, &all.into_iter().filter(|_| rng.bool()).collect::<Vec<_>>()),
     }
+    Ok(())
 }
 
 /// Clients have asked for cycles all along. After one more, every reference must still resolve.
@@ -67,8 +70,8 @@ fn collect_and_verify(world: &mut World) -> Result<(), String> {
     }
 }
 
-/// The history's digest, if it is linearizable and all of it can be read back.
-fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
+/// The history's digest and the network's trace, if the history is linearizable and all of it can be read back.
+fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<(u64, Vec<Sent>), String> {
     if std::env::var_os("LOG").is_some() {
         let own =
             Targets::new().with_target("onefold", Level::DEBUG).with_target("turmoil::sim", Level::INFO);
@@ -96,7 +99,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
             let access = world.access();
             world.shun(access[rng.usize(..access.len())]);
         } else {
-            disturb(&mut world, &mut rng, &mut may_wipe);
+            disturb(&mut world, &mut rng, &mut may_wipe)?;
         }
         world.run_for(Duration::from_millis(rng.u64(100..7000)))?;
         if rng.u8(..4) > 0 {
@@ -116,7 +119,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, String> {
     storage[..survives.nodes as usize].iter().for_each(|&host| world.wipe(host));
     world.mend();
     world.read_back()?;
-    world.history().check()
+    Ok((world.history().check()?, std::mem::take(&mut world.trace.lock())))
 }
 
 #[test]
@@ -126,9 +129,22 @@ fn histories_are_linearizable_and_nothing_acknowledged_is_lost() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// The runs are at once, so that what a process shares between them shows. Outside the hosts, the clock is
+/// ever behind theirs in one run and ever ahead in the other, as on the fastest and the slowest machine.
 #[test]
 fn a_seed_replays() {
-    assert_eq!(simulate(1, None).unwrap(), simulate(1, None).unwrap());
+    let run = |ahead: Duration| {
+        let outside = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        outside.block_on(async { tokio::time::advance(ahead).await });
+        let _entered = outside.enter();
+        simulate(1, None).unwrap()
+    };
+    let [(history, trace), (history_again, trace_again)] = std::thread::scope(|threads| {
+        let runs = [0, 1_000_000].map(|ahead| threads.spawn(move || run(Duration::from_secs(ahead))));
+        runs.map(|run| run.join().unwrap())
+    });
+    assert_eq!(trace.iter().zip(&trace_again).find(|(sent, again)| sent != again), None);
+    assert_eq!((history, trace.len()), (history_again, trace_again.len()));
 }
 
 #[test]

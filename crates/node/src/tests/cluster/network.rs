@@ -1,4 +1,4 @@
-//! turmoil's TCP, counting the bytes that each host sends and receives.
+//! turmoil's TCP, counting the bytes that each host sends and receives, and tracing every write.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use onefold_rpc::{Listener, Network, Stream};
@@ -16,8 +17,22 @@ use turmoil::net::{TcpListener, TcpStream};
 
 pub const PORT: u16 = 9002;
 
-#[derive(Clone, Default)]
+/// One write to a socket. Two runs that differ at all soon differ in these.
+#[derive(Debug, PartialEq)]
+pub struct Sent {
+    time: Option<Duration>,
+    host: usize,
+    socket: u64,
+    len: usize,
+    checksum: u32,
+}
+
+pub type Trace = Arc<Mutex<Vec<Sent>>>;
+
+#[derive(Clone)]
 pub struct Simulated {
+    host: usize,
+    trace: Trace,
     pub bytes: Arc<AtomicU64>,
     sockets: Arc<Mutex<Sockets>>,
 }
@@ -29,9 +44,21 @@ struct Sockets {
     dying: bool,
 }
 
+impl Sockets {
+    fn close_all_if_dying(&mut self) {
+        if self.dying {
+            self.open.clear();
+        }
+    }
+}
+
 impl Simulated {
-    /// A dying runtime drops its tasks in an order that no seed decides, so the first socket to go takes
-    /// all the others with it, in the order of their opening.
+    pub fn new(host: usize, trace: Trace) -> Self {
+        Self { host, trace, bytes: Arc::default(), sockets: Arc::default() }
+    }
+
+    /// A dying runtime drops its tasks in an order that no seed decides, so the first socket or listener to
+    /// go takes all the sockets with it, in the order of their opening.
     pub fn while_dying(&self, die: impl FnOnce()) {
         self.sockets.lock().dying = true;
         die();
@@ -64,6 +91,12 @@ struct Port {
     network: Simulated,
 }
 
+impl Drop for Port {
+    fn drop(&mut self) {
+        self.network.sockets.lock().close_all_if_dying();
+    }
+}
+
 #[async_trait]
 impl Listener for Port {
     fn address(&self) -> io::Result<String> {
@@ -90,7 +123,8 @@ impl Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         let mut sockets = self.network.sockets.lock();
-        if sockets.dying { sockets.open.clear() } else { drop(sockets.open.remove(&self.id)) }
+        sockets.close_all_if_dying();
+        sockets.open.remove(&self.id);
     }
 }
 
@@ -106,8 +140,16 @@ impl AsyncRead for Socket {
 impl AsyncWrite for Socket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let poll = self.with(|stream| stream.poll_write(cx, bytes));
-        if let Poll::Ready(Ok(written)) = poll {
-            self.network.bytes.fetch_add(written as u64, Relaxed);
+        if let Poll::Ready(Ok(len)) = poll {
+            self.network.bytes.fetch_add(len as u64, Relaxed);
+            let (time, checksum) = (turmoil::sim_elapsed(), onefold_disk::checksum(&bytes[..len]));
+            self.network.trace.lock().push(Sent {
+                time,
+                host: self.network.host,
+                socket: self.id,
+                len,
+                checksum,
+            });
         }
         poll
     }

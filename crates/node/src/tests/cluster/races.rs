@@ -199,7 +199,8 @@ fn a_node_that_is_frozen_across_two_cycles_commits_and_returns_nothing_that_it_h
 fn a_disk_that_missed_a_cycle_brings_nothing_back_and_is_swept_in_the_next() {
     let mut world = World::with_object(None);
     world.set(0, None);
-    world.cut_power(world.leader().unwrap());
+    let leader = world.leader().unwrap().unwrap();
+    world.cut_power(leader);
     world.run_for(Duration::from_secs(8)).unwrap();
     let first = world.collect();
     assert!(first.missed && first.freed_bytes < LEN as u64);
@@ -217,7 +218,8 @@ fn writes_go_on_and_the_cycle_is_run_again_when_the_leader_dies_during_the_pause
     let mut world = World::with_object(None);
     world.set(0, None);
     let cycle = world.collect_up_to(after_census());
-    world.cut_power(world.leader().unwrap());
+    let leader = world.leader().unwrap().unwrap();
+    world.cut_power(leader);
     world.stall().lock().take();
     world.set(1, Some(noise(1, LEN)));
     let outcome = world.finish(A, "end the cycle", cycle).unwrap();

@@ -21,7 +21,7 @@ use turmoil::Sim;
 
 use super::history::History;
 use super::meddling::{Meddling, Stall};
-use super::network::{PORT, Simulated};
+use super::network::{PORT, Simulated, Trace};
 use super::shunning::{Shunned, Shunning};
 use super::unfenced::Unfenced;
 use super::workload::{KEYS, Workload};
@@ -60,6 +60,7 @@ pub struct Host {
 }
 
 impl Host {
+    /// Only to look at. Out here tokio's clock is the machine's, so what may read it goes through `begin`.
     pub fn node(&self) -> Option<Rc<Node>> {
         self.process.borrow().as_ref()?.0.upgrade()
     }
@@ -80,6 +81,7 @@ struct Shared {
 pub struct World {
     sim: Sim<'static>,
     pub hosts: Vec<Rc<Host>>,
+    pub trace: Trace,
     shared: Shared,
 }
 
@@ -110,8 +112,9 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     let meddling = Meddling { handler: node.collector.handler(), host: number, stall, hides_holds };
     rpc.server.handle(Topic::Collection, Arc::new(meddling));
     if shared.flaw == Some(Flaw::NoFences) {
-        let disks = node.storage.disks.iter();
-        disks.for_each(|(&id, (disk, _))| rpc.server.serve_disk(id, Arc::new(Unfenced(disk.clone()))));
+        for disk in node.storage.local_disks() {
+            rpc.server.serve_disk(disk.label().disk, Arc::new(Unfenced(Arc::new(disk))));
+        }
     }
     for client in 0..CLIENTS_EACH * usize::from(access) {
         tokio::task::spawn_local(run_client(
@@ -168,7 +171,7 @@ impl World {
             shunned: Shunned::default(),
             stall: Arc::default(),
         };
-        let mut hosts = Vec::new();
+        let (mut hosts, trace) = (Vec::new(), Trace::default());
         for number in 0..shape.storage + shape.access {
             let machine =
                 Machine::new(rng.u64(..), if number < shape.storage { shape.disks_each } else { 0 });
@@ -177,13 +180,13 @@ impl World {
                 .iter()
                 .filter(|_| flaw == Some(Flaw::NoSyncs))
                 .for_each(|bay| bay.disk.ignore_syncs());
-            let (name, network) = (format!("host{number}"), Simulated::default());
+            let (name, network) = (format!("host{number}"), Simulated::new(number, trace.clone()));
             let host = Rc::new(Host { name, machine: machine.into(), network, process: RefCell::default() });
             let (its, shared) = (host.clone(), shared.clone());
             sim.host(&*host.name, move || process(number, its.clone(), shared.clone()));
             hosts.push(host);
         }
-        Self { sim, hosts, shared }
+        Self { sim, hosts, trace, shared }
     }
 
     pub fn storage(&self) -> Vec<usize> {
@@ -194,9 +197,12 @@ impl World {
         (self.shared.shape.storage..self.hosts.len()).collect()
     }
 
-    pub fn leader(&self) -> Option<usize> {
-        let leads = |node: Rc<Node>| node.control.leader() == Some(node.storage.node);
-        self.hosts.iter().position(|host| host.node().is_some_and(leads))
+    /// Takes a step, since a leader's lease is measured by its host's clock.
+    pub fn leader(&mut self) -> Result<Option<usize>, String> {
+        let leads = async |node: &Node| node.control.leader() == Some(node.storage.node);
+        let answers: Vec<_> = (0..self.hosts.len()).map(|host| self.begin(host, leads)).collect();
+        self.step()?;
+        Ok(answers.iter().position(|answer| answer.take() == Some(true)))
     }
 
     pub fn history(&self) -> std::cell::Ref<'_, History> {
