@@ -40,11 +40,13 @@ pub struct Pace {
     pub interval: Duration,
     /// While clients are active, each step is followed by a rest this many times as long.
     pub rest: u32,
+    /// How long a disk may be down, as in a reboot, before others stand in for it.
+    pub grace: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(3600), rest: 9 }
+        Self { interval: Duration::from_secs(3600), rest: 9, grace: Duration::from_secs(600) }
     }
 }
 
@@ -61,6 +63,8 @@ impl Collector {
         let collector = Arc::new(Self { pace, parts, jobs: Jobs::default(), plan: Mutex::default() });
         if !collector.parts.disks.is_empty() {
             collector.spawn(collector.clone().collect_forever());
+            collector.spawn(collector.clone().replan_forever());
+            collector.spawn(collector.clone().survey_forever());
         }
         collector
     }

@@ -1,4 +1,4 @@
-//! Garbage collection, and the other walks over the whole store: `usage` and `verify`.
+//! The walks over the whole store: garbage collection, repair, `usage` and `verify`.
 //!
 //! One node leads each walk and keeps its marks. It hands the reading and writing to the others as short
 //! [`Task`]s, any of which may be repeated or come late. The `node` crate tests all this on whole clusters.
@@ -8,6 +8,8 @@ mod crew;
 mod cycle;
 mod jobs;
 mod mark;
+mod repair;
+mod replan;
 mod schedule;
 mod sweep;
 mod task;

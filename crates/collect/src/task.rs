@@ -1,4 +1,4 @@
-//! What one node asks of another, and how each is done. Every task may be repeated.
+//! What one node asks of another, and how each is done. Every task but a survey's may be repeated.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,9 +7,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use onefold_block::record::Record;
 use onefold_block::{Address, Epoch, Error, Result};
-use onefold_control::Verdict;
+use onefold_control::{Survey, Verdict};
 use onefold_disk::Disk;
-use onefold_engine::{Expansion, Span};
+use onefold_engine::{Expansion, Pass, Span};
 use onefold_objects::Objects;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,10 +29,11 @@ pub enum Task {
 
     /// For any storage node: the children of these blocks.
     Expand(Vec<Address>),
-    /// Each of these three does the start of its span, and answers with the rest.
+    /// Each of these four does the start of its span, and answers with the rest.
     Discard(Verdict, Span),
     CompactRuns(Verdict, u32, Span),
     Check(Span),
+    Survey(Survey, Pass, Span),
 
     /// For each storage node: choose segments, and tell how many.
     PlanSegments,
@@ -96,6 +97,7 @@ impl Collector {
                     answer(engine.compact_runs(verdict, odds, span).await)
                 }
                 Task::Check(span) => answer(engine.check_runs(span).await),
+                Task::Survey(survey, pass, span) => answer(engine.survey(&survey, pass, span).await),
                 Task::PlanSegments => answer(self.plan_segments().await),
                 Task::CompactSegment => answer(self.compact_segment().map(Ok).await),
                 Task::Purge(verdict, from) => match &self.parts.shard {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use onefold_block::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use onefold_block::{NodeId, Result};
 use onefold_control::{Phase, Progress};
 use onefold_engine::Span;
 use parking_lot::Mutex;
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use crate::crew::Role;
-use crate::{Collector, Task};
+use crate::{Collector, Task, unavailable};
 
 /// A step that took very long was waiting, not working.
 const LONGEST_REST: Duration = Duration::from_secs(5);
@@ -28,6 +29,8 @@ pub(crate) struct Work {
     pub progress: Arc<Mutex<Progress>>,
     /// It does not rest, because the disks are nearly full.
     pub is_urgent: bool,
+    /// How many times as long as a step it rests.
+    pub rest: u32,
     clients: tokio::sync::Mutex<Clients>,
 }
 
@@ -47,7 +50,13 @@ impl Work {
     pub async fn begin(collector: &Arc<Collector>, progress: Arc<Mutex<Progress>>, is_urgent: bool) -> Self {
         let clients =
             Clients { calls: collector.client_calls().await, asked: Instant::now(), are_active: false };
-        Self { collector: collector.clone(), progress, is_urgent, clients: clients.into() }
+        Self {
+            collector: collector.clone(),
+            progress,
+            is_urgent,
+            rest: collector.pace.rest,
+            clients: clients.into(),
+        }
     }
 
     pub fn enter(&self, phase: Phase, total: Option<u64>) {
@@ -61,7 +70,7 @@ impl Work {
     pub async fn paced<T>(&self, step: impl Future<Output = T>) -> T {
         let began = Instant::now();
         let outcome = step.await;
-        let rest = LONGEST_REST.min(self.collector.pace.rest * began.elapsed());
+        let rest = LONGEST_REST.min(self.rest * began.elapsed());
         if !self.is_urgent && self.collector.parts.control.state().full.is_empty() && self.has_clients().await
         {
             sleep(rest).await;
@@ -78,27 +87,51 @@ impl Work {
         clients.are_active
     }
 
-    /// Takes every run through a task, with an equal span for each storage node.
+    /// Takes every run through a task that may be repeated.
     pub async fn over_runs<T: Serialize + DeserializeOwned>(
         &self,
         phase: Phase,
         task: impl Fn(Span) -> Task,
         take: impl Fn(T),
     ) -> Result<()> {
-        let spans: Vec<Span> = Span::divide(self.collector.crew(Role::Storage).len().max(1)).collect();
-        self.enter(phase, Some(spans.iter().map(|span| span.permille()).sum()));
-        let (task, take) = (&task, &take);
-        let cover = |(turn, span): (usize, Span)| async move {
+        self.enter(phase, None);
+        let step = |node, span| {
+            let task = task(span);
+            let turn = self.collector.crew(Role::Storage).iter().position(|&other| other == node);
+            async move { self.collector.ask_any(Role::Storage, turn.unwrap_or(0), &task).await }
+        };
+        self.over_stretches(1, step, take).await
+    }
+
+    /// Takes every run through a `step` on a node that leads its group, `each` at a time on every node.
+    pub async fn over_stretches<T, F: Future<Output = Result<(T, Option<Span>)>>>(
+        &self,
+        each: usize,
+        step: impl Fn(NodeId, Span) -> F,
+        take: impl Fn(T),
+    ) -> Result<()> {
+        let dealt =
+            Span::deal(&self.collector.parts.control.state(), &self.collector.crew(Role::Storage), each);
+        if dealt.is_empty() {
+            return Err(unavailable("no storage node is up"));
+        }
+        self.progress.lock().total = Some(dealt.values().flatten().map(|span| span.share()).sum());
+        let (step, take) = (&step, &take);
+        let cover = |node, span| async move {
             let mut next = Some(span);
             while let Some(span) = next {
-                let (found, rest): (T, Option<Span>) =
-                    self.paced(self.collector.ask_any(Role::Storage, turn, &task(span))).await?;
+                let (found, rest) = self.paced(step(node, span)).await?;
                 take(found);
-                self.advance(span.permille() - rest.map_or(0, Span::permille));
+                self.advance(span.share() - rest.map_or(0, Span::share));
                 next = rest;
             }
             Ok(())
         };
-        try_join_all(spans.into_iter().enumerate().map(cover)).await.map(drop)
+        let mut leads = Vec::new();
+        for (node, spans) in dealt {
+            let stretches: Vec<_> = spans.into_iter().map(|span| cover(node, span)).collect();
+            leads.push(stream::iter(stretches).buffer_unordered(each).try_collect::<()>());
+        }
+        try_join_all(leads).await.map(drop)
     }
 }

@@ -1,14 +1,14 @@
 //! Every way the state can change. Applying a change is a pure function.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use onefold_block::{Address, DiskId, Epoch, Error, NodeId, OwnerId, RecordNumber, Result};
-use onefold_derrick::{Survives, place};
+use onefold_derrick::Survives;
 use serde::{Deserialize, Serialize};
 
-use crate::Step;
 use crate::ranges::{Claim, RangeChange};
-use crate::state::{DiskInfo, GROUPS, LogState, NodeInfo, State};
+use crate::state::{DiskInfo, LogState, NodeInfo, State};
+use crate::{Alteration, Course, Repair, Step, Survey};
 
 /// What a node says of itself when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,10 +47,26 @@ pub enum Change {
     OfferAdminKey([u8; 32]),
     /// Runs were written that need another look, and that survive no more than this.
     WantSurvey(Survives),
-    /// A survey begun at `wanted` left nothing to do but runs that cannot be decoded.
+    /// Grants the next term.
+    BeginSurvey,
+    Surveying {
+        term: u64,
+        repair: Repair,
+    },
+    /// It left nothing to do but runs that cannot be decoded, and it may have filled the dedup index.
     Surveyed {
-        wanted: u64,
+        survey: Survey,
         undecodable: u64,
+        indexed: bool,
+    },
+    /// These two come from [`State::replan`] and [`State::vet`].
+    Remap {
+        version: u64,
+        course: Course,
+    },
+    Alter {
+        shape: u64,
+        alteration: Alteration,
     },
     /// Asks for a cycle of garbage collection that begins after this change.
     WantCollection,
@@ -62,9 +78,12 @@ impl State {
     /// A refused change leaves the state as it was.
     pub fn apply(&mut self, change: Change) -> Result<()> {
         match change {
-            Change::Enrol(enrolment) => self.enrol(enrolment),
+            Change::Enrol(enrolment) => self.reshape(|state| state.enrol(enrolment)),
             Change::ClaimLog { owner, claim } => self.claim_log(owner, claim)?,
             Change::Ranges(change) => self.change_ranges(change)?,
+            Change::SwitchLog { disks, .. } if disks.iter().any(|disk| self.retired.contains(disk)) => {
+                return Err(Error::Unavailable("a disk of the log has been removed".into()));
+            }
             Change::SwitchLog { owner, generation, disks } => {
                 let log = self.held_log(owner, generation)?;
                 (log.generation, log.disks) = (generation, disks);
@@ -85,38 +104,48 @@ impl State {
                 self.upkeep.wanted += 1;
                 self.upkeep.survives = self.upkeep.survives.least(survives);
             }
-            Change::Surveyed { wanted, undecodable } => self.surveyed(wanted, undecodable),
+            Change::BeginSurvey => self.upkeep.term = self.number + 1,
+            Change::Surveying { term, repair } => self.note_repair(term, repair)?,
+            Change::Surveyed { survey, undecodable, indexed } => self.surveyed(survey, undecodable, indexed),
+            Change::Remap { version, course } => self.remap(version, course)?,
+            Change::Alter { shape, alteration } => self.alter(shape, &alteration)?,
             Change::WantCollection => self.collection.wanted += 1,
             Change::Collect(epoch, step) => self.collection.take(epoch, step)?,
         }
-        self.number += 1;
+        self.conclude();
         Ok(())
+    }
+
+    /// Ends every change.
+    pub(crate) fn conclude(&mut self) {
+        self.retire_drained();
+        self.number += 1;
     }
 
     fn held_log(&mut self, owner: OwnerId, generation: u64) -> Result<&mut LogState> {
         self.logs.get_mut(&owner).filter(|log| log.claimed == generation).ok_or(Error::Deposed)
     }
 
-    fn enrol(&mut self, Enrolment { node, info, disks, survive }: Enrolment) {
+    fn enrol(&mut self, Enrolment { node, info, mut disks, survive }: Enrolment) {
         self.incarnation += 1;
         let shard = info.shard;
         if self.nodes.insert(node, info).and_then(|before| before.shard) != shard {
-            self.upkeep.wanted += 1;
-            self.upkeep.index_emptied = self.upkeep.wanted;
+            self.want_index();
         }
-        let mut replan =
-            survive.is_some_and(|survive| std::mem::replace(&mut self.survive, survive) != survive);
+        self.survive = survive.unwrap_or(self.survive);
+        disks.retain(|(id, _)| !self.retired.contains(id));
         let successors = self.successors(node, &disks);
         for (id, info) in disks {
             let succeeds = successors.values().any(|&successor| successor == id);
-            replan |= !succeeds && !self.disks.contains_key(&id);
-            let refilling = self.disks.get(&id).map_or(succeeds, |known| known.refilling);
-            self.disks.insert(id, DiskInfo { refilling, ..info });
+            let (refilling, leaving) =
+                self.disks.get(&id).map_or((succeeds, false), |known| (known.refilling, known.leaving));
+            self.disks.insert(id, DiskInfo { refilling, leaving, ..info });
         }
-        replan |= successors.values().collect::<BTreeSet<_>>().len() < successors.len();
-        self.replace(&successors);
-        if replan {
-            self.replan();
+        if !successors.is_empty() {
+            let lost = successors.keys().filter_map(|old| Some((old, self.disks.remove(old)?)));
+            let lost = lost.filter(|(old, info)| !info.refilling && !self.map.vacated.contains(old)).count();
+            self.count_losses(lost as u32);
+            self.succeed(&successors);
         }
     }
 
@@ -134,91 +163,5 @@ impl State {
             Some((old, *successor))
         };
         self.disks.iter().filter(is_lost).filter_map(succeed).collect()
-    }
-
-    /// The disks are all of one node.
-    fn replace(&mut self, successors: &BTreeMap<DiskId, DiskId>) {
-        for disk in self.groups.iter_mut().flatten() {
-            *disk = *successors.get(disk).unwrap_or(disk);
-        }
-        let lost = successors.keys().filter_map(|old| self.disks.remove(old));
-        let lost = lost.filter(|old| !old.refilling).count() as u32;
-        if lost > 0 {
-            let Survives { nodes, disks } = self.upkeep.survives;
-            self.upkeep.overrun |= lost > disks && nodes == 0;
-            let nodes = nodes.saturating_sub(1);
-            self.upkeep.survives = Survives { nodes, disks: disks.saturating_sub(lost).max(nodes) };
-        }
-        if !successors.is_empty() {
-            self.remapped();
-        }
-    }
-
-    fn replan(&mut self) {
-        let disks: Vec<_> =
-            self.homes().into_iter().map(|home| (home, self.disks[&home.disk].size)).collect();
-        let homes = |group: &Vec<DiskId>| group.iter().filter_map(|&disk| self.home(disk)).collect();
-        let before: Vec<_> = self.groups.iter().map(homes).collect();
-        let groups = place(GROUPS, &disks, self.survive, &before);
-        self.groups = groups.iter().map(|group| group.iter().map(|home| home.disk).collect()).collect();
-        self.upkeep.survives =
-            if before.is_empty() { self.possible() } else { self.upkeep.survives.least(self.possible()) };
-        self.remapped();
-    }
-
-    fn remapped(&mut self) {
-        self.map_version += 1;
-        self.upkeep.wanted += 1;
-    }
-
-    fn surveyed(&mut self, wanted: u64, undecodable: u64) {
-        self.upkeep.done = self.upkeep.done.max(wanted);
-        if wanted == self.upkeep.wanted {
-            // Within what was to be survived, such a run is a write that a crash cut short.
-            self.upkeep.lost_data |= std::mem::take(&mut self.upkeep.overrun) && undecodable > 0;
-            self.upkeep.survives = self.possible();
-            self.limit_claim_to_voters();
-            self.disks.values_mut().for_each(|disk| disk.refilling = false);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Enrols one node with these disks, each at the path of its last digit.
-    fn enrol(state: &mut State, disks: &[u64]) {
-        let node = NodeId(1);
-        let info = |id: u64| DiskInfo {
-            node,
-            path: (id % 10).to_string(),
-            size: 1,
-            mount: "/".into(),
-            refilling: false,
-            problem: None,
-        };
-        let disks = disks.iter().map(|&id| (DiskId(id), info(id))).collect();
-        let info =
-            NodeInfo { name: "a".into(), address: String::new(), access: false, up: true, shard: None };
-        state.apply(Change::Enrol(Enrolment { node, info, disks, survive: Some(2) })).unwrap();
-    }
-
-    #[test]
-    fn protection_is_claimed_only_after_a_survey_of_the_current_map() {
-        let mut state = State::default();
-        enrol(&mut state, &[0]);
-        let stale = state.upkeep.wanted;
-        enrol(&mut state, &[0, 1, 2, 3, 4, 5]);
-        state.apply(Change::Surveyed { wanted: stale, undecodable: 0 }).unwrap();
-        assert_eq!(state.upkeep.survives.disks, 0);
-        state.apply(Change::Surveyed { wanted: state.upkeep.wanted, undecodable: 0 }).unwrap();
-        assert_eq!(state.upkeep.survives.disks, 2);
-
-        enrol(&mut state, &[0, 1, 2, 3, 4, 15]);
-        assert_eq!((state.upkeep.survives.disks, state.disks.len()), (1, 6));
-        enrol(&mut state, &[10, 11, 2, 3, 4, 15]);
-        state.apply(Change::Surveyed { wanted: state.upkeep.wanted, undecodable: 1 }).unwrap();
-        assert!(state.upkeep.lost_data);
     }
 }

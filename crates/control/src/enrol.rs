@@ -110,7 +110,7 @@ impl Cluster {
         let seat = self.seat.get().map(|seat| seat.raft.node_id().seat);
         let member = Member { start: self.start, seat, left: false, report: self.report() };
         let (cluster, first_survive) = (self.cluster_id(), self.settings.first_survive);
-        let arrival = Arrival { enrolment, member, cluster, first_survive };
+        let arrival = Arrival::new(enrolment, member, cluster, first_survive, &self.state());
         self.ask(Request::Commit(Command::Arrive(Box::new(arrival)))).await
     }
 

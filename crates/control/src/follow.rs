@@ -139,6 +139,11 @@ impl Cluster {
         });
         let full = seat.disks.iter().filter(|disk| disk.failure().is_none() && disk.is_full());
         let full = full.map(|disk| disk.label().disk).collect();
-        Report { can_vote: seat.store.stall().is_none(), problems: problems.collect(), full }
+        Report {
+            can_vote: seat.store.stall().is_none(),
+            problems: problems.collect(),
+            full,
+            in_use: BTreeSet::new(),
+        }
     }
 }

@@ -8,14 +8,19 @@ mod follow;
 mod found;
 mod lead;
 mod link;
+mod map;
 mod message;
+mod plan;
 mod raft;
 mod ranges;
 mod register;
+mod removal;
 mod roster;
 mod state;
+mod table;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod voters;
 
 use std::sync::Arc;
@@ -27,10 +32,13 @@ pub use change::{Change, Enrolment};
 pub use cluster::{Cluster, Settings};
 pub use collection::{Collection, Cycle, Outcome, Phase, Progress, Step, Verdict};
 pub use found::JoinError;
+pub use map::{Course, Map};
 pub use ranges::{Claim, Range, RangeChange, Ranges};
 pub use register::{Register, RegisterError};
+pub use removal::{Alteration, Objection};
 pub use roster::Member;
-pub use state::{DiskInfo, LogState, NodeInfo, State, Upkeep};
+pub use state::{Added, DiskInfo, LogState, NodeInfo, State};
+pub use upkeep::{Repair, Survey, Upkeep};
 pub use voters::Voter;
 
 #[async_trait]
@@ -50,11 +58,22 @@ pub trait Control: Send + Sync {
 
     /// Waits until this node knows of `epoch`.
     async fn reach(&self, epoch: Epoch) -> Result<Arc<State>> {
-        let mut states = self.watch();
-        let state = states.wait_for(|state| state.collection.epoch >= epoch).await;
-        state.map(|state| state.clone()).map_err(|_| Error::Unavailable("the node has stopped".into()))
+        first_state(self.watch(), |state| state.collection.epoch >= epoch).await
+    }
+
+    /// Waits until this node knows of the state with this number.
+    async fn hear_of(&self, number: u64) -> Result<Arc<State>> {
+        first_state(self.watch(), |state| state.number >= number).await
     }
 
     /// Whether this node should do the cluster's upkeep. Two may think so at once.
     fn leads(&self) -> bool;
+}
+
+async fn first_state(
+    mut states: tokio::sync::watch::Receiver<Arc<State>>,
+    condition: impl FnMut(&Arc<State>) -> bool,
+) -> Result<Arc<State>> {
+    let state = states.wait_for(condition).await;
+    state.map(|state| state.clone()).map_err(|_| Error::Unavailable("the node has stopped".into()))
 }

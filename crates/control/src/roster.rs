@@ -9,7 +9,7 @@ use std::fmt;
 use onefold_block::{ClusterId, DiskId, Error, NodeId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Enrolment, NodeInfo, State};
+use crate::{Change, Course, Enrolment, NodeInfo, State};
 
 /// What control itself keeps of a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub(crate) struct Report {
     pub can_vote: bool,
     pub problems: BTreeMap<DiskId, String>,
     pub full: BTreeSet<DiskId>,
+    /// The disks that hold its register or its shard of the dedup index.
+    pub in_use: BTreeSet<DiskId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,9 +53,28 @@ pub(crate) struct Sighting {
 pub(crate) struct Arrival {
     pub enrolment: Enrolment,
     pub member: Member,
-    /// These two count only for the cluster's first node.
+    /// These three count only for the cluster's first node.
     pub cluster: ClusterId,
     pub first_survive: u32,
+    pub first_course: Option<Course>,
+}
+
+impl Arrival {
+    /// `known` is the latest state that the node has heard of.
+    pub fn new(
+        enrolment: Enrolment,
+        member: Member,
+        cluster: ClusterId,
+        first_survive: u32,
+        known: &State,
+    ) -> Self {
+        let mut arrival = Self { enrolment, member, cluster, first_survive, first_course: None };
+        let mut founded = State::default();
+        if known.nodes.is_empty() && founded.arrive(arrival.clone()).is_ok() {
+            arrival.first_course = Some(founded.next_course(&BTreeSet::new()));
+        }
+        arrival
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,7 +124,7 @@ impl State {
             Command::Arrive(arrival) => self.arrive(*arrival),
             Command::Observe(sightings) => {
                 sightings.into_iter().for_each(|sighting| self.observe(sighting));
-                self.number += 1;
+                self.conclude();
                 Ok(())
             }
         }
@@ -111,9 +132,15 @@ impl State {
 
     fn arrive(
         &mut self,
-        Arrival { enrolment, member, cluster, first_survive }: Arrival,
+        Arrival { enrolment, member, cluster, first_survive, first_course }: Arrival,
     ) -> Result<(), Refusal> {
         let (node, info, storage) = (enrolment.node, &enrolment.info, self.storage_nodes());
+        if !enrolment.disks.is_empty() && enrolment.disks.iter().all(|(disk, _)| self.retired.contains(disk))
+        {
+            return Err(Refusal::Taken(
+                "this node's disks were removed from it; empty them to join again".into(),
+            ));
+        }
         let is_elsewhere = |other: &NodeInfo| other.up && other.address != info.address;
         let mut displaced = Vec::new();
         for (&id, other) in self.nodes.iter().filter(|&(&id, _)| id != node) {
@@ -130,7 +157,8 @@ impl State {
             return Err(Refusal::Taken(format!("the node at {address} has taken the place of {name:?}")));
         }
 
-        if self.nodes.is_empty() {
+        let founds = self.nodes.is_empty();
+        if founds {
             (self.cluster, self.survive) = (cluster, first_survive);
         }
         displaced.into_iter().for_each(|id| self.forget(id));
@@ -138,6 +166,9 @@ impl State {
         self.members.insert(node, member);
         self.apply(Change::Enrol(enrolment)).map_err(Refusal::Failed)?;
         self.observe(sighting);
+        if let Some(course) = first_course.filter(|_| founds) {
+            self.apply(Change::Remap { version: self.map.version, course }).map_err(Refusal::Failed)?;
+        }
         self.review_claim();
         Ok(())
     }
@@ -163,7 +194,7 @@ impl State {
         }
     }
 
-    fn forget(&mut self, node: NodeId) {
+    pub(crate) fn forget(&mut self, node: NodeId) {
         self.nodes.remove(&node);
         self.members.remove(&node);
     }

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_block::{Address, ClusterId, DiskId, NodeId, OwnerId, RecordNumber, RunId};
-use onefold_derrick::{Home, Survives};
+use onefold_block::{Address, ClusterId, DiskId, NodeId, OwnerId, RecordNumber};
+use onefold_derrick::{Home, Racks, Survives};
 use serde::{Deserialize, Serialize};
-
-pub(crate) const GROUPS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
@@ -15,6 +13,9 @@ pub struct State {
     pub number: u64,
     /// The failures that the operator asked to survive.
     pub survive: u32,
+    pub racks: Racks,
+    /// Counts the changes that call for a new target layout.
+    pub shape: u64,
     /// The last incarnation granted.
     pub incarnation: u32,
     pub collection: crate::Collection,
@@ -25,15 +26,13 @@ pub struct State {
     pub disks: BTreeMap<DiskId, DiskInfo>,
     /// The disks in service that have no room for clients' data.
     pub full: BTreeSet<DiskId>,
-    /// The disk of each component of each group. Their number is a power of two, and a group is a prefix
-    /// of run positions.
-    pub groups: Vec<Vec<DiskId>>,
-    /// Rises whenever the place or code that a run should have changes.
-    pub map_version: u64,
+    /// The disks that were removed.
+    pub retired: BTreeSet<DiskId>,
+    pub map: crate::Map,
     pub ranges: crate::Ranges,
     /// The log of each range.
     pub logs: BTreeMap<OwnerId, LogState>,
-    pub upkeep: Upkeep,
+    pub upkeep: crate::Upkeep,
     /// Derived from the root key, so that any node can check an admin request while the metadata is down.
     pub admin_key: Option<[u8; 32]>,
     /// Those of replaced root keys, so that a node which restarts with one does not bring it back.
@@ -45,6 +44,7 @@ pub struct NodeInfo {
     pub name: String,
     /// Where other nodes reach it. Empty for a machine that serves alone.
     pub address: String,
+    pub rack: String,
     /// Whether it serves S3, and so may own key ranges.
     pub access: bool,
     /// As the leader last judged from its heartbeats.
@@ -64,6 +64,15 @@ pub struct DiskInfo {
     pub refilling: bool,
     /// Why it is out of service, as its node last reported.
     pub problem: Option<String>,
+    /// It is being drained, and is retired once nothing needs it.
+    pub leaving: bool,
+    /// It was added to the running node, and is not on its command line.
+    pub added: Option<Added>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Added {
+    pub cap: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,23 +85,6 @@ pub struct LogState {
     /// The tree that holds the records before `first`.
     pub root: Option<Address>,
     pub first: RecordNumber,
-}
-
-/// How far the stored runs have caught up with the map.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Upkeep {
-    /// Rises whenever some run may need repair, moving or indexing.
-    pub wanted: u64,
-    /// The value of `wanted` at the start of the last survey that left nothing to do.
-    pub done: u64,
-    /// The value of `wanted` when a shard of the dedup index last started empty.
-    pub index_emptied: u64,
-    /// What every acknowledged run survives while all disks are up.
-    pub survives: Survives,
-    /// More disks were lost at once than some run was coded for.
-    pub lost_data: bool,
-    /// Disks lost since the last survey, beyond what `survives` allowed.
-    pub overrun: bool,
 }
 
 impl State {
@@ -112,14 +104,13 @@ impl State {
         self.disks.iter().map(|(&disk, info)| Home { node: info.node, disk }).collect()
     }
 
-    /// The homes of the components of the run's group.
-    pub fn components(&self, run: RunId) -> Vec<Home> {
-        let group = ((u128::from(run.position) * self.groups.len() as u128) >> 64) as usize;
-        self.groups.get(group).into_iter().flatten().filter_map(|&disk| self.home(disk)).collect()
+    /// The disks that are not leaving.
+    pub fn staying(&self) -> Vec<Home> {
+        self.homes().into_iter().filter(|home| !self.disks[&home.disk].leaving).collect()
     }
 
     /// All that a cluster of this shape can survive of what was asked.
     pub fn possible(&self) -> Survives {
-        Survives::possible(self.survive, &self.homes()).least(self.best_voters_survive())
+        Survives::possible(self.survive, &self.staying()).least(self.best_voters_survive())
     }
 }

@@ -73,7 +73,7 @@ impl State {
     /// What the best voters of a cluster of this shape survive.
     pub(crate) fn best_voters_survive(&self) -> Survives {
         let mut margins: Vec<u32> =
-            self.storage_nodes().into_iter().map(|node| self.margin(node, |_| true)).collect();
+            self.staying_nodes().into_iter().map(|node| self.margin(node, |_| true)).collect();
         margins.sort_unstable_by_key(|&margin| Reverse(margin));
         margins.truncate(self.voter_count(margins.len()));
         majority_survives(margins).unwrap_or_default()
@@ -100,6 +100,10 @@ impl State {
         let mut candidates: Vec<Voter> = seated
             .filter(|voter| self.votes(voter.node) || self.is_up(voter.node) && self.can_vote(voter.node))
             .collect();
+        let staying = self.staying_nodes();
+        if candidates.iter().any(|voter| staying.contains(&voter.node)) {
+            candidates.retain(|voter| staying.contains(&voter.node));
+        }
         candidates.sort_by_cached_key(|&Voter { node, .. }| {
             let margin = self.margin(node, |disk| self.disks[&disk].problem.is_none());
             Reverse((!given_up(node) && self.can_vote(node), margin.min(self.survive + 1), self.votes(node)))
@@ -118,14 +122,14 @@ impl State {
         if self.voters != voters {
             self.voters = voters;
             self.review_claim();
-            self.number += 1;
+            self.conclude();
         }
     }
 
     /// Follows a change to the voters or their seats. Only a survey can raise the claim.
     pub(crate) fn review_claim(&mut self) {
         self.limit_claim_to_voters();
-        self.upkeep.wanted += u64::from(self.upkeep.survives != self.possible());
+        self.upkeep.wanted += u64::from(self.upkeep.survives != self.attainable());
     }
 
     pub(crate) fn limit_claim_to_voters(&mut self) {

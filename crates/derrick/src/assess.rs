@@ -37,14 +37,14 @@ pub enum Refusal {
     #[error("no disk would be left")]
     NothingLeft,
     #[error(
-        "the cluster would survive the loss of {} nodes or {} disks, where it now survives {} or {}; lower \
-         --survive first if that is enough",
+        "the cluster would survive the loss of {} nodes or {} disks, where it now survives {} or {}; if that \
+         is enough, lower it with `nodectl cluster set --survive` or pass --force",
         after.nodes, after.disks, now.nodes, now.disks
     )]
     Resilience { now: Survives, after: Survives },
     #[error("the cluster would no longer survive the loss of a rack")]
     Rack,
-    #[error("{} are stored, and the disks that stay would hold only {}", ByteSize(*used), ByteSize(*capacity))]
+    #[error("{} are stored, and the cluster would hold only {}", ByteSize(*used), ByteSize(*capacity))]
     Space { used: u64, capacity: u64 },
 }
 
@@ -118,22 +118,26 @@ impl Cluster {
     ) -> Result<Layout, Refusal> {
         let mut rest = self.clone();
         rest.disks.iter_mut().for_each(|disk| disk.draining |= leaving.contains(&disk.home.disk));
-        if rest.staying().next().is_none() {
-            return Err(Refusal::NothingLeft);
-        }
-        let (now, after) = (self.possible(), rest.possible());
+        let (target, now, after) = (rest.fit(layout, used)?, self.possible(), rest.possible());
+        let survives_rack = |cluster: &Self, layout| cluster.assess(layout).survives_rack;
         if !after.covers(now) {
-            return Err(Refusal::Resilience { now, after });
+            Err(Refusal::Resilience { now, after })
+        } else if self.racks == crate::Racks::Spread
+            && !survives_rack(&rest, &target)
+            && survives_rack(self, layout)
+        {
+            Err(Refusal::Rack)
+        } else {
+            Ok(target)
         }
-        let target = rest.balance(rest.group_count().min(layout.len().max(1)), layout);
-        let Assessment { capacity, survives_rack, .. } = rest.assess(&target);
-        if self.racks == crate::Racks::Spread && !survives_rack && self.assess(layout).survives_rack {
-            return Err(Refusal::Rack);
-        }
-        if used > capacity {
-            return Err(Refusal::Space { used, capacity });
-        }
-        Ok(target)
+    }
+
+    /// The target, unless `used` bytes would not fit in it.
+    pub fn fit(&self, layout: &[Vec<Home>], used: u64) -> Result<Layout, Refusal> {
+        self.staying().next().ok_or(Refusal::NothingLeft)?;
+        let target = self.balance(self.group_count(), layout);
+        let capacity = self.assess(&target).capacity;
+        if used > capacity { Err(Refusal::Space { used, capacity }) } else { Ok(target) }
     }
 }
 

@@ -73,15 +73,19 @@ mod tests {
     use onefold_block::{DiskId, NodeId};
 
     use super::*;
-    use crate::{Survives, place, tolerance};
+    use crate::{Cluster, Disk, Racks, Survives, tolerance};
 
     fn homes(nodes: u64, disks_each: u64) -> Vec<Home> {
         (0..nodes * disks_each).map(|n| Home { node: NodeId(n / disks_each), disk: DiskId(n) }).collect()
     }
 
     fn plans(homes: &[Home], asked: u32, class: Class) -> Vec<Plan> {
-        let sized: Vec<_> = homes.iter().map(|&home| (home, 1 << 40)).collect();
-        place(8, &sized, asked, &[]).iter().map(|group| plan(group, asked, class).unwrap()).collect()
+        let disks = homes.iter().map(|&home| Disk::new(home, 1 << 40)).collect();
+        Cluster { disks, asked, racks: Racks::Together }
+            .balance(8, &[])
+            .iter()
+            .map(|group| plan(group, asked, class).unwrap())
+            .collect()
     }
 
     #[test]

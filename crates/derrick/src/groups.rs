@@ -5,6 +5,8 @@ use crate::{Cluster, Home, Layout};
 pub const COMPONENTS: usize = 12;
 /// The first components of a group are distinguished: they lead its repair and garbage collection.
 pub const LEADS: usize = 3;
+/// No code of a group outlives more than half its components.
+pub const MOST_SURVIVED: u32 = COMPONENTS as u32 / 2;
 
 const FEWEST: usize = 64;
 const MOST: usize = 4096;

@@ -1,5 +1,7 @@
 //! How many failures a set of fragments or copies outlives.
 
+use std::collections::BTreeSet;
+
 use onefold_block::{DiskId, NodeId};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,15 @@ impl Survives {
 
     pub fn covers(self, other: Self) -> bool {
         self.nodes >= other.nodes && self.disks >= other.disks
+    }
+
+    /// What is left once the `lost` disks have failed. None if they are more than it allowed.
+    pub fn after(self, lost: &BTreeSet<Home>) -> Option<Self> {
+        let nodes = lost.iter().map(|home| home.node).collect::<BTreeSet<_>>();
+        let by_disks = self.disks.checked_sub(lost.len() as u32);
+        let by_nodes = self.nodes.checked_sub(nodes.len() as u32);
+        // Whatever outlives n more nodes outlives n more disks.
+        by_disks.max(by_nodes).map(|disks| Self { nodes: by_nodes.unwrap_or(0), disks })
     }
 
     pub fn least(self, other: Self) -> Self {

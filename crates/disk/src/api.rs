@@ -8,7 +8,7 @@ use onefold_block::{Generation, OwnerId, RecordNumber, Result, RunId};
 use onefold_derrick::Class;
 use serde::{Deserialize, Serialize};
 
-use crate::Payload;
+use crate::{Floor, Payload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FragmentKey {
@@ -60,9 +60,9 @@ pub struct Fragment {
 /// Whom a write serves, which decides how much of a disk it may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// New data. It stops short of the space that upkeep needs.
+    /// New data, and data that moves. It stops short of the space that upkeep needs.
     Client,
-    /// Merges, collection, repair and compaction, which a full disk needs in order to become less full.
+    /// Merges, collection, recoding and compaction, which a full disk needs in order to become less full.
     Upkeep,
 }
 
@@ -109,7 +109,11 @@ pub trait Disk: Send + Sync {
 
     async fn usage(&self) -> Result<Usage>;
 
-    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()>;
+    /// Returns once all that it let in before is done. Fails with `Deposed` if the floor is higher already.
+    async fn raise(&self, floor: Floor) -> Result<()>;
+
+    /// Fails with `Deposed` if the version of the `map` is below the floor.
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose, map: u64) -> Result<()>;
 
     /// The fragments it holds from `from` on, of runs up to and including `last`: at most `limit`, in order.
     async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>>;
@@ -117,7 +121,8 @@ pub trait Disk: Send + Sync {
     /// None if the fragment is not here.
     async fn read(&self, key: FragmentKey, range: Range<u32>, check: Check) -> Result<Option<Bytes>>;
 
-    async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()>;
+    /// Fails with `Deposed` if it serves a `survey` whose term is below the floor.
+    async fn discard(&self, keys: Vec<FragmentKey>, survey: Option<u64>) -> Result<()>;
 
     /// Adds records numbered from `first`. Fails with `Deposed` once the log is fenced.
     async fn append(&self, log: LogId, first: RecordNumber, records: Vec<Payload>) -> Result<()>;

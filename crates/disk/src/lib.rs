@@ -5,6 +5,7 @@
 
 mod api;
 mod appender;
+mod floor;
 mod fragments;
 mod frame;
 pub mod fs;
@@ -23,6 +24,7 @@ mod slots;
 mod tests;
 
 pub use api::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Purpose, Shape, Usage};
+pub use floor::Floor;
 pub use label::Label;
 pub use local::{LocalDisk, Options, SegmentId};
 pub use payload::{PAGE, Payload, checksum};

@@ -70,7 +70,7 @@ async fn fragments_of(disk: &LocalDisk) -> BTreeMap<u64, Bytes> {
 }
 
 async fn put(disk: &LocalDisk, position: u64, bytes: Bytes) {
-    disk.write(vec![fragment(position, bytes)], Purpose::Upkeep).await.unwrap();
+    disk.write(vec![fragment(position, bytes)], Purpose::Upkeep, 0).await.unwrap();
 }
 
 /// Aligned, and different for each position.
@@ -112,7 +112,7 @@ async fn damage_in_the_middle_is_not_taken_for_a_torn_tail() {
 async fn a_failed_write_ends_service_but_lack_of_space_does_not() {
     let faulty = FaultyDisk::default();
     let disk = start(&faulty, &Power::default());
-    let write = |position| disk.write(vec![fragment(position, "bytes".into())], Purpose::Client);
+    let write = |position| disk.write(vec![fragment(position, "bytes".into())], Purpose::Client, 0);
     write(1).await.unwrap();
     faulty.set_full(true);
     assert_eq!(write(2).await, Err(Error::Full));
@@ -153,4 +153,28 @@ async fn rot_in_one_control_file_does_not_bring_back_an_earlier_value() {
         faulty.flip_bit(name, 12);
         assert_eq!(start(&faulty, &power).control(), Some(vec![2]));
     }
+}
+
+#[tokio::test]
+async fn a_raised_floor_shows_all_that_was_let_in_and_refuses_older_orders_for_good() {
+    let (faulty, power) = (FaultyDisk::default(), Power::default());
+    let disk = start(&faulty, &power);
+    let write = |disk: &LocalDisk, position, map| {
+        let disk = disk.clone();
+        async move { disk.write(vec![fragment(position, "bytes".into())], Purpose::Client, map).await }
+    };
+    let abandoned = futures::FutureExt::now_or_never(write(&disk, 1, 4));
+    disk.raise(crate::Floor { map: 5, survey: 8 }).await.unwrap();
+    assert!(abandoned.is_none() && fragments_of(&disk).await.keys().eq(&[1]));
+
+    power.fail_after(0);
+    faulty.lose_unsynced(&mut Rng::with_seed(0));
+    let disk = start(&faulty, &Power::default());
+    assert_eq!(write(&disk, 2, 4).await, Err(Error::Deposed));
+    assert_eq!(disk.discard(vec![key(1)], Some(7)).await, Err(Error::Deposed));
+    assert_eq!(disk.raise(crate::Floor { map: 5, survey: 7 }).await, Err(Error::Deposed));
+    write(&disk, 3, 5).await.unwrap();
+    assert!(fragments_of(&disk).await.keys().eq(&[1, 3]));
+    disk.discard(vec![key(1)], Some(8)).await.unwrap();
+    assert!(fragments_of(&disk).await.keys().eq(&[3]));
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use onefold_block::{ALIGN, Buffer, Error, Result};
 use onefold_derrick::{COMPONENTS, Class, Plan};
 use onefold_disk::{PAGE, Payload, Shape, checksum};
-use reed_solomon_erasure::galois_8::ReedSolomon;
+use reed_solomon_erasure::galois_8::{ReedSolomon, mul_slice_xor};
 
 /// Longer fragments are padded so that the disk can write them from where they lie.
 const ALIGNED_FROM: usize = 128 << 10;
@@ -84,21 +84,26 @@ impl<'a> Source<'a> {
     }
 }
 
-/// A range of data fragment `wanted`, from the same range of as many other fragments as the code has data.
+/// A range of fragment `wanted`, from the same range of as many other fragments as the code has data.
 pub fn decode(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Bytes> {
-    let len = others.first().map_or(0, |(_, bytes)| bytes.len());
-    let mut buffer = Buffer::new(len * shape.fragments());
-    let mut shards: Vec<(&mut [u8], bool)> = buffer.chunks_mut(len).map(|shard| (shard, false)).collect();
-    for (index, bytes) in others {
-        let (shard, present) = &mut shards[usize::from(*index)];
-        shard.copy_from_slice(bytes);
-        *present = true;
+    // The code is linear, so decoding unit vectors gives the weight of each of the others.
+    let mut weights = vec![None; shape.fragments()];
+    for (at, (index, _)) in others.iter().enumerate() {
+        weights[usize::from(*index)] =
+            Some((0..others.len()).map(|other| u8::from(other == at)).collect::<Vec<_>>());
     }
     code(shape)?
-        .reconstruct_data(&mut shards)
+        .reconstruct(&mut weights)
         .map_err(|error| Error::Damaged(format!("decoding failed: {error}")))?;
-    let mut decoded = Buffer::new(len);
-    decoded.copy_from_slice(shards[usize::from(wanted)].0);
+    let weights = weights.swap_remove(wanted.into()).unwrap_or_default();
+
+    let mut decoded = Buffer::new(others.first().map_or(0, |(_, bytes)| bytes.len()));
+    for (start, page) in (0..).step_by(PAGE).zip(decoded.chunks_mut(PAGE)) {
+        page.fill(0);
+        for (&weight, (_, bytes)) in weights.iter().zip(others) {
+            mul_slice_xor(weight, &bytes[start..][..page.len()], page);
+        }
+    }
     Ok(decoded.freeze())
 }
 
@@ -115,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn any_data_fragment_decodes_from_any_enough_others() {
+    fn any_fragment_decodes_from_any_enough_others() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..60 {
             let (data, parity, longest) = (rng.usize(1..=8), rng.usize(1..=4), [10, 300_000][rng.usize(..2)]);
@@ -129,7 +134,7 @@ mod tests {
             let fragments: Vec<Bytes> = payloads.into_iter().map(|payload| payload.bytes).collect();
             assert!(fragments[..data].concat()[..shape.body_len as usize] == pieces.concat());
 
-            let wanted = rng.u8(..shape.data);
+            let wanted = rng.u8(..shape.data + shape.parity);
             let mut others: Vec<_> =
                 (0..).zip(fragments.clone()).filter(|(index, _)| *index != wanted).collect();
             rng.shuffle(&mut others);

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::Fleet;
+use crate::allowance::Allowance;
 use crate::fleet::View;
 use crate::garbage::{Holds, Pages};
 use crate::irregular::Irregular;
@@ -27,7 +28,7 @@ pub struct Config {
     pub incarnation: u32,
     /// For manifests, and as much again for the verdict.
     pub cache_bytes: usize,
-    /// For runs between coding and sync.
+    /// For runs between coding and sync, and as much again for those being repaired.
     pub write_bytes: usize,
 }
 
@@ -60,6 +61,7 @@ pub(crate) struct Shared {
     pub counters: Counters,
     /// One permit a run being written.
     pub writing: Semaphore,
+    pub repairing: Allowance,
     pub shared_data: Arc<Lane>,
     pub shared_tree: Arc<Lane>,
     /// Runs in which a read met damage. They give no dedup hits until they are repaired.
@@ -90,6 +92,7 @@ impl Engine {
             holds: Holds::default(),
             counters: Counters::default(),
             writing: Semaphore::new((config.write_bytes / (2 * crate::lane::RUN_BYTES)).max(2)),
+            repairing: Allowance::new(config.write_bytes),
             shared_data: Lane::new(Class::Data, Flow::Shared, Purpose::Client),
             shared_tree: Lane::new(Class::Tree, Flow::Shared, Purpose::Client),
             damaged: Mutex::default(),
@@ -99,7 +102,6 @@ impl Engine {
             runs_named: AtomicU64::new(0),
             generations_named: AtomicU64::new(0),
         }));
-        engine.spawn(engine.clone().survey_forever());
         engine.spawn(engine.clone().mend_forever());
         engine
     }

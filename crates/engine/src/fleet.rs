@@ -1,20 +1,34 @@
 //! The disks and index shards that the engine can reach.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use onefold_block::{DiskId, Error, NodeId, Result};
 use onefold_control::State;
 use onefold_derrick::{Home, Survives, tolerance};
-use onefold_disk::Disk;
+use onefold_disk::{Disk, FragmentKey};
 
 use crate::Shard;
+use crate::layout::Spread;
 
 /// Answers from what is already known, without a call.
 pub trait Fleet: Send + Sync {
     /// None unless the disk is in service.
     fn disk(&self, id: DiskId) -> Option<Arc<dyn Disk>>;
     fn shard(&self, node: NodeId) -> Option<Arc<dyn Shard>>;
+}
+
+struct Without(Arc<dyn Fleet>, BTreeSet<DiskId>);
+
+impl Fleet for Without {
+    fn disk(&self, id: DiskId) -> Option<Arc<dyn Disk>> {
+        self.0.disk(id).filter(|_| !self.1.contains(&id))
+    }
+
+    fn shard(&self, node: NodeId) -> Option<Arc<dyn Shard>> {
+        self.0.shard(node)
+    }
 }
 
 /// One version of the map, and the fleet.
@@ -40,6 +54,16 @@ impl View {
         self.state.homes().into_iter().filter(|home| !self.is_up(home)).collect()
     }
 
+    /// The disks that are down, but for those whose runs have been rebuilt elsewhere.
+    pub fn missing(&self) -> BTreeSet<Home> {
+        self.down().into_iter().filter(|home| !self.state.map.vacated.contains(&home.disk)).collect()
+    }
+
+    /// A view in which these disks stay down.
+    pub fn without(self, disks: BTreeSet<DiskId>) -> Self {
+        Self { fleet: Arc::new(Without(self.fleet, disks)), ..self }
+    }
+
     /// What a majority of `disks` survives. None if it is lost already.
     pub fn majority_survives(&self, disks: &[DiskId]) -> Option<Survives> {
         let homes = disks.iter().filter_map(|&disk| self.state.home(disk));
@@ -48,15 +72,20 @@ impl View {
 
     /// What the operator is told that the stored data survives.
     pub fn survives(&self) -> Survives {
-        left_of(self.state.upkeep.survives, &self.down()).unwrap_or_default()
+        self.state.upkeep.survives.after(&self.missing()).unwrap_or_default()
     }
-}
 
-/// What is left of `whole` once the `lost` disks have failed. None if they are more than it allowed.
-pub(crate) fn left_of(whole: Survives, lost: &BTreeSet<Home>) -> Option<Survives> {
-    let nodes = lost.iter().map(|home| home.node).collect::<BTreeSet<_>>();
-    let by_disks = whole.disks.checked_sub(lost.len() as u32);
-    let by_nodes = whole.nodes.checked_sub(nodes.len() as u32);
-    // Whatever outlives n more nodes outlives n more disks.
-    by_disks.max(by_nodes).map(|disks| Survives { nodes: by_nodes.unwrap_or(0), disks })
+    /// With one call to each disk.
+    pub async fn discard(&self, spreads: &[Spread], survey: Option<u64>) -> Result<()> {
+        let mut keys: BTreeMap<Home, Vec<FragmentKey>> = BTreeMap::new();
+        for spread in spreads {
+            spread
+                .holders
+                .iter()
+                .for_each(|&(index, home)| keys.entry(home).or_default().push(spread.key(index)));
+        }
+        let discard =
+            |(home, keys): (Home, _)| async move { self.disk(home.disk)?.discard(keys, survey).await };
+        try_join_all(keys.into_iter().map(discard)).await.map(drop)
+    }
 }

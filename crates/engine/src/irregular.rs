@@ -1,6 +1,6 @@
 //! Tells the control state of runs that were not written where the map now wants them.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use onefold_block::Result;
 use onefold_control::Change;
@@ -12,10 +12,9 @@ use crate::fleet::View;
 
 #[derive(Default)]
 pub(crate) struct Irregular {
-    /// A run left out a disk. A survey is of use once that disk is back.
-    left_out_disk: AtomicBool,
-    /// The oldest map that runs were written to since a survey was last asked for, or zero.
-    map_version: AtomicU64,
+    /// A run left out a disk, or a first attempt left fragments behind. A survey is of use once the map's
+    /// disks are all up.
+    is_untidy: AtomicBool,
     /// How many weak runs have been written, and the least that one not yet reported survives.
     weak: Mutex<(u64, Option<Survives>)>,
     /// How many of them the control state has heard of.
@@ -23,30 +22,18 @@ pub(crate) struct Irregular {
 }
 
 impl Irregular {
-    pub fn is_pending(&self, view: &View) -> bool {
-        self.left_out_disk.load(SeqCst)
-            || (1..view.state.map_version).contains(&self.map_version.load(SeqCst))
-    }
-
-    fn note_map(&self, version: u64) {
-        let oldest = |known| Some(if known == 0 { version } else { version.min(known) });
-        self.map_version.fetch_update(SeqCst, SeqCst, oldest).ok();
+    pub fn is_pending(&self) -> bool {
+        self.is_untidy.load(SeqCst)
     }
 }
 
 impl Engine {
     /// Follows a run's sync and precedes its acknowledgement, so that `status` never promises more than
     /// the run survives, not even after a survey that passed its place just before.
-    pub(crate) async fn note_written(
-        &self,
-        view: &View,
-        survives: Survives,
-        left_out_disk: bool,
-    ) -> Result<()> {
+    pub(crate) async fn note_written(&self, survives: Survives, is_untidy: bool) -> Result<()> {
         let irregular = &self.0.irregular;
-        irregular.note_map(view.state.map_version);
-        irregular.left_out_disk.fetch_or(left_out_disk, SeqCst);
-        if survives.covers(self.0.control.state().possible()) {
+        irregular.is_untidy.fetch_or(is_untidy, SeqCst);
+        if survives.covers(self.0.control.state().attainable()) {
             return Ok(());
         }
         let number = {
@@ -68,11 +55,11 @@ impl Engine {
 
     pub(crate) async fn ask_for_survey_if_due(&self, view: &View) {
         let irregular = &self.0.irregular;
-        if view.down().is_empty() && irregular.is_pending(view) {
-            irregular.left_out_disk.store(false, SeqCst);
-            irregular.map_version.store(0, SeqCst);
+        let is_whole = || view.down().iter().all(|home| !view.state.map.uses(home.disk));
+        if irregular.is_pending() && is_whole() {
+            irregular.is_untidy.store(false, SeqCst);
             let asked = self.0.control.change(Change::WantSurvey(view.state.possible())).await;
-            irregular.left_out_disk.fetch_or(asked.is_err(), SeqCst);
+            irregular.is_untidy.fetch_or(asked.is_err(), SeqCst);
         }
     }
 }

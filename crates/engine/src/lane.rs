@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use onefold_block::{Address, Block, Epoch, Flow, Result, RunId};
-use onefold_derrick::Class;
+use onefold_derrick::{Choice, Class};
 use onefold_disk::Purpose;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -100,7 +100,9 @@ impl Lane {
         state.being_written += 1;
         let (lane, engine) = (self.clone(), engine.clone());
         tokio::spawn(async move {
-            outcome.send_replace(Some(engine.write_run(id, lane.class, lane.purpose, blocks).await));
+            outcome.send_replace(Some(
+                engine.write_run(id, lane.class, lane.purpose, blocks, Choice::default()).await,
+            ));
             let mut state = lane.state.lock();
             state.being_written -= 1;
             lane.seal_if_due(&engine, &mut state);

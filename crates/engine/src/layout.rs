@@ -1,7 +1,7 @@
 //! Finding a run: which generation is decodable, which disks hold it, and its manifest.
 //!
-//! Nothing but the disks knows. The disks of the run's group are asked first, and all of them if the run
-//! was written under another map and has not moved yet. A cached layout may be stale; reads find out.
+//! Nothing but the disks knows. Those that the map names for the run's group are asked first, and all of
+//! them if this node's map is behind. A cached layout may be stale; reads find out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -136,7 +136,7 @@ impl View {
     }
 
     pub async fn find(&self, run: RunId) -> Result<Spread> {
-        if let Some(spread) = self.ask(run, self.state.components(run)).await.best(self) {
+        if let Some(spread) = self.ask(run, self.state.holders(run.position)).await.best(self) {
             return Ok(spread);
         }
         // This also catches a recoding that the first round saw half of.

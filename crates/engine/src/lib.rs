@@ -3,6 +3,7 @@
 //! The engine keeps no state of its own but caches. It reaches disks and index shards through a [`Fleet`],
 //! and learns the map from [`onefold_control::Control`], so every process can run one.
 
+mod allowance;
 pub mod coding;
 mod dedup;
 mod engine;
@@ -14,6 +15,8 @@ mod lane;
 mod layout;
 mod log;
 mod manifest;
+mod mend;
+mod need;
 mod read;
 mod repair;
 mod survey;
@@ -26,3 +29,4 @@ pub use fleet::Fleet;
 pub use garbage::{Census, Checked, Expansion, Marks, Span, Swept};
 pub use health::{Health, Report};
 pub use onefold_block::Shard;
+pub use survey::{Margin, Pass, Tally};

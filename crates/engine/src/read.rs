@@ -150,7 +150,7 @@ impl Engine {
         Ok(Extent { start: range.start, pieces: try_join_all(split(range, len).map(read)).await? })
     }
 
-    async fn read_piece(
+    pub(crate) async fn read_piece(
         &self,
         view: &View,
         spread: &Spread,

@@ -1,125 +1,122 @@
-//! Brings a run to the code and the disks that the map gives it.
+//! Brings one run to the code and the disks that the map gives it.
 //!
-//! Missing fragments are added to their generation. Anything else takes a new generation, and lower ones
-//! are discarded only once it is synced on the whole group. So two nodes may repair one run at once.
-
-use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+//! While the code stays, only the fragments that are missing or misplaced are written, in the same
+//! generation. Anything else takes a new one. Nothing is discarded until the run is whole where it belongs.
 
 use futures::future::try_join_all;
-use onefold_block::{Error, Result, RunId};
-use onefold_derrick::{Home, Plan, plan};
-use onefold_disk::{Check, FragmentKey, Purpose};
+use onefold_block::record::Record;
+use onefold_block::{Error, Result};
+use onefold_derrick::{Choice, Home, Plan};
+use onefold_disk::{Check, Payload, Purpose};
 
 use crate::Engine;
 use crate::coding::Body;
 use crate::fleet::View;
-use crate::layout::Spread;
-
-pub(crate) const UPKEEP_TICK: Duration = Duration::from_millis(250);
-pub(crate) const RETRY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Found {
-    Sound,
-    /// Lost, or a write that is under way or was cut short.
-    Undecodable,
-}
+use crate::layout::{Layout, Spread};
+use crate::need::{Matching, Need};
 
 impl View {
-    fn usual_plan(&self, spread: &Spread) -> Option<Plan> {
-        plan(&self.state.components(spread.run), self.state.survive, spread.shape.class)
+    /// A recoding that one full disk refuses would leave its fragments on all the others, at every attempt.
+    /// One that shrinks a disk's part may use the room that is kept from clients, once.
+    async fn check_room(&self, plan: &Plan, generations: &[Spread], best: &Spread) -> Result<()> {
+        let check = async |home: &Home| {
+            let fragments = plan.homes.iter().filter(|other| *other == home).count() as u64;
+            let needed = fragments * u64::from(best.shape.body_len).div_ceil(plan.data as u64);
+            let held = best.holders.iter().filter(|(_, holder)| holder == home).count() as u64;
+            let shrinks = generations.len() == 1 && needed <= held * u64::from(best.shape.fragment_len);
+            match shrinks || self.disk(home.disk)?.usage().await?.free_bytes > needed {
+                true => Ok(()),
+                false => Err(Error::Full),
+            }
+        };
+        try_join_all(plan.homes.iter().map(check).collect::<Vec<_>>()).await.map(drop)
     }
 
-    /// A recoding that one full disk refuses would leave its fragments on all the others, at every attempt.
-    async fn check_room(&self, plan: &Plan, spread: &Spread) -> Result<()> {
-        let usage = |home: &Home| {
-            let disk = self.disk(home.disk);
-            async { disk?.usage().await }
+    fn is_leaving(&self, home: &Home) -> bool {
+        self.state.disks.get(&home.disk).is_some_and(|disk| disk.leaving)
+    }
+}
+
+impl Engine {
+    /// Writes what the run lacks, and returns the fragments to keep. `generations` are highest first.
+    pub(crate) async fn supply(
+        &self,
+        view: &View,
+        generations: &[Spread],
+        need: &Need<'_>,
+    ) -> Result<Spread> {
+        let Need { best, plan, matching } = need;
+        let supplied = match matching {
+            Some(matching) => self.fill(view, best, matching).await,
+            None => self.recode(view, generations, best, plan).await,
         };
-        let usages = try_join_all(plan.homes.iter().map(usage)).await?;
-        if usages.iter().all(|usage| usage.free_bytes > spread.shape.body_len.into()) {
-            Ok(())
-        } else {
-            Err(Error::Full)
+        // A disk that is down may have the pages that are damaged here.
+        let is_hopeless = || {
+            view.state.holders(best.run.position).iter().all(|home| view.is_up(home) || view.is_leaving(home))
+        };
+        match supplied {
+            Err(Error::Damaged(_))
+                if best.holders.iter().any(|(_, home)| view.is_leaving(home)) && is_hopeless() =>
+            {
+                self.salvage(view, generations, best).await
+            }
+            supplied => supplied,
         }
     }
 
-    pub fn require_group(&self, run: RunId) -> Result<()> {
-        match self.state.components(run).iter().all(|home| self.is_up(home)) {
-            true => Ok(()),
+    /// Each fragment is copied if some disk has it, and decoded if none does.
+    async fn fill(&self, view: &View, best: &Spread, matching: &Matching) -> Result<Spread> {
+        let fill = async |&(index, home): &(u8, Home)| {
+            let bytes = self.read_piece(view, best, index, 0..best.shape.fragment_len, Check::Disk).await?;
+            let payload = self.0.env.cpu.run_sized(bytes.len(), || Payload::new(bytes)).await;
+            // Moves must not take the room that merges need. A new disk gets what its predecessor had.
+            let is_refill = view.state.disks.get(&home.disk).is_some_and(|disk| disk.refilling);
+            let purpose = if is_refill { Purpose::Upkeep } else { Purpose::Client };
+            view.put(best, home, vec![(index, payload)], purpose).await
+        };
+        let (reachable, away): (Vec<_>, Vec<_>) =
+            matching.gaps.iter().partition(|(_, home)| view.is_up(home));
+        try_join_all(reachable.into_iter().map(fill).collect::<Vec<_>>()).await?;
+        match away.is_empty() {
+            true => Ok(Spread { holders: [&matching.kept[..], &matching.gaps].concat(), ..best.clone() }),
             false => Err(Error::Unavailable("a disk of its group is down".into())),
         }
     }
 
-    /// With one call to each disk.
-    pub async fn discard(&self, spreads: &[Spread]) -> Result<()> {
-        let mut keys: BTreeMap<Home, Vec<FragmentKey>> = BTreeMap::new();
-        for spread in spreads {
-            spread
-                .holders
-                .iter()
-                .for_each(|&(index, home)| keys.entry(home).or_default().push(spread.key(index)));
-        }
-        let discard = |(home, keys): (Home, _)| async move { self.disk(home.disk)?.discard(keys).await };
-        try_join_all(keys.into_iter().map(discard)).await.map(drop)
-    }
-
-    /// Whether the run is one whole generation, just where the map wants it.
-    pub fn is_settled(&self, generations: &[Spread]) -> bool {
-        let is_whole = |spread| {
-            self.usual_plan(spread).and_then(|plan| gaps(spread, &plan)).is_some_and(|gaps| gaps.is_empty())
-        };
-        matches!(generations, [spread] if is_whole(spread))
-    }
-}
-
-/// The fragments to add so that `spread` fulfils `plan`. None if adding is not enough.
-fn gaps(spread: &Spread, plan: &Plan) -> Option<Vec<(u8, Home)>> {
-    if (usize::from(spread.shape.data), spread.shape.fragments()) != (plan.data, plan.homes.len()) {
-        return None;
-    }
-    let mut indexes: Vec<u8> = (0..plan.homes.len() as u8).collect();
-    let mut homes = plan.homes.clone();
-    for (index, home) in &spread.holders {
-        indexes.remove(indexes.iter().position(|free| free == index)?);
-        homes.remove(homes.iter().position(|free| free == home)?);
-    }
-    Some(indexes.into_iter().zip(homes).collect())
-}
-
-impl Engine {
-    /// `generations` are all that the disks in service hold of the run, highest first.
-    pub(crate) async fn repair(
+    pub(crate) async fn recode(
         &self,
         view: &View,
-        generations: Vec<Spread>,
-        is_damaged: bool,
-    ) -> Result<Found> {
-        let Some(best) = generations.iter().find(|spread| spread.survives(view).is_some()) else {
-            return Ok(Found::Undecodable);
-        };
-        let plan = view.usual_plan(best).ok_or_else(|| Error::Unavailable("the map has no disks".into()))?;
-        let is_highest = best.generation == generations[0].generation;
-        let kept = match gaps(best, &plan).filter(|_| is_highest && !is_damaged) {
-            Some(gaps) if gaps.is_empty() => best.clone(),
-            Some(gaps) => {
-                let (_, payloads) = self.encode(&self.read_whole(view, best).await?, &plan).await?;
-                if let Some((_, error)) = view.put(best, &gaps, &payloads, Purpose::Upkeep).await.pop() {
-                    return Err(error);
-                }
-                Spread { holders: [&best.holders[..], &gaps].concat(), ..best.clone() }
+        generations: &[Spread],
+        best: &Spread,
+        plan: &Plan,
+    ) -> Result<Spread> {
+        view.require_group(best.run)?;
+        view.check_room(plan, generations, best).await?;
+        let (end, manifest) = (best.shape.body_len, best.shape.body_len - best.shape.manifest_len);
+        let mut pieces = self.read_body(view, best, 0..manifest, Check::Disk).await?.pieces;
+        pieces.push(self.read_body(view, best, manifest..end, Check::Disk).await?.slice(manifest..end));
+        self.write_above(generations, Body { class: best.shape.class, pieces }).await
+    }
+
+    /// Rewrites a run without the blocks that are lost, so that the others outlive the disk that is leaving.
+    async fn salvage(&self, view: &View, generations: &[Spread], best: &Spread) -> Result<Spread> {
+        let Layout { mut manifest, .. } = self.load_layout(view, best.clone()).await?;
+        let mut sound = std::collections::BTreeMap::new();
+        for (number, entry) in manifest.entries() {
+            match self.read_suspect(view, best, entry.range.clone(), |bytes| entry.matches(bytes)).await {
+                Err(Error::Damaged(_)) => {}
+                stored => drop(sound.insert(number, stored?)),
             }
-            None => {
-                view.check_room(&plan, best).await?;
-                let body = self.read_whole(view, best).await?;
-                self.write_generation(best.run, generations[0].generation.round + 1, body, Purpose::Upkeep)
-                    .await?
-            }
-        };
-        self.0.counters.runs_repaired.fetch_add(1, Relaxed);
-        self.supersede(view, &generations, &kept).await.map(|()| Found::Sound)
+        }
+        manifest.retain(|number| sound.contains_key(&number));
+        manifest.pack(|_| bytes::Bytes::new());
+        let pieces = sound.into_values().chain([manifest.encode().into()]).collect();
+        self.write_above(generations, Body { class: best.shape.class, pieces }).await
+    }
+
+    pub(crate) async fn write_above(&self, generations: &[Spread], body: Body) -> Result<Spread> {
+        let Spread { run, generation, .. } = generations[0];
+        self.write_generation(run, generation.round + 1, body, Purpose::Upkeep, &Choice::default()).await
     }
 
     /// Discards the generations below `kept`, if that is whole and where the map wants it.
@@ -129,66 +126,7 @@ impl Engine {
             &generations[generations.partition_point(|spread| spread.generation >= kept.generation)..];
         // A node that has been frozen may have coded for a map that is long gone.
         let state = if lower.is_empty() { self.0.control.state() } else { self.0.control.current().await? };
-        if !(View { state, ..self.view() }).is_settled(std::slice::from_ref(kept)) {
-            return Err(Error::Unavailable(format!("run {} waits for a disk", kept.run)));
-        }
-        view.discard(lower).await
-    }
-
-    async fn read_whole(&self, view: &View, spread: &Spread) -> Result<Body> {
-        let (end, manifest) = (spread.shape.body_len, spread.shape.body_len - spread.shape.manifest_len);
-        let mut pieces = self.read_body(view, spread, 0..manifest, Check::Disk).await?.pieces;
-        pieces.push(self.read_body(view, spread, manifest..end, Check::Disk).await?.slice(manifest..end));
-        Ok(Body { class: spread.shape.class, pieces })
-    }
-
-    /// Follows up on what this process's own reads and writes have met.
-    pub(crate) async fn mend_forever(self) {
-        loop {
-            tokio::time::sleep(UPKEEP_TICK).await;
-            let view = self.view();
-            self.ask_for_survey_if_due(&view).await;
-            let damaged: Vec<RunId> = self.0.damaged.lock().iter().copied().collect();
-            let mut held_up = false;
-            for run in damaged {
-                match self.mend(&self.view(), run).await {
-                    Ok(_) => drop(self.0.damaged.lock().remove(&run)),
-                    Err(error) => {
-                        tracing::debug!(%run, %error, "a damaged run is not repaired yet");
-                        held_up = true;
-                    }
-                }
-            }
-            if held_up {
-                tokio::time::sleep(RETRY).await;
-            }
-        }
-    }
-
-    pub(crate) async fn mend(&self, view: &View, run: RunId) -> Result<Found> {
-        view.require_group(run)?;
-        let answers = view.ask(run, view.up()).await;
-        let why = match self.repair(view, Spread::of(answers.fragments), true).await {
-            Ok(Found::Sound) => {
-                tracing::info!(%run, "repaired a damaged run");
-                return Ok(Found::Sound);
-            }
-            Ok(Found::Undecodable) if answers.incomplete => {
-                return Err(Error::Unavailable("a disk is silent".into()));
-            }
-            Ok(Found::Undecodable) => "too few fragments are left".into(),
-            Err(Error::Damaged(why)) => why,
-            Err(error) => return Err(error),
-        };
-        if self.is_condemned(run).await {
-            return Ok(Found::Undecodable);
-        }
-        tracing::error!(%run, why, "a run is damaged beyond repair");
-        // No new object may lean on it. Uploading the same data again then stores it afresh.
-        if let Ok(layout) = self.layout(run).await {
-            view.unindex(layout.manifest.addresses(run)).await?;
-        }
-        self.forget_layout(run);
-        Ok(Found::Undecodable)
+        View { state, ..self.view() }.require_settled(kept)?;
+        view.discard(lower, None).await
     }
 }

@@ -1,95 +1,185 @@
-//! Walks every run, to repair, move or index those that need it.
+//! The steps of a survey, which walks every run to repair, move or index those that need it.
 //!
-//! The leading node does this when it takes the lead and whenever the control state asks. It reads only
-//! the disks' indexes, except for the runs it works on. It waits until every disk is up or replaced.
+//! A survey first raises the floor of every disk that is up. From then on none takes a write for an earlier
+//! map, so the survey misses no run, and none obeys an earlier survey's discard, so the copies that it
+//! counts on stay. Within one survey, only one step at a time may work on a run.
 
-use futures::{StreamExt, stream};
-use onefold_block::{Error, Result, RunId};
-use onefold_control::Change;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use onefold_block::{Error, Result};
+use onefold_control::{Change, Survey};
+use onefold_derrick::Home;
+use onefold_disk::Floor;
+use serde::{Deserialize, Serialize};
 
 use crate::fleet::View;
 use crate::layout::Spread;
-use crate::repair::{Found, RETRY, UPKEEP_TICK};
+use crate::need::Need;
 use crate::{Engine, Span};
 
-const RUNS_AT_ONCE: usize = 4;
+/// The most that one step takes on.
+const STEP_BYTES: u64 = 128 << 20;
+const STEP_RUNS: usize = 512;
+/// Enough small runs to share each disk's syncs. Memory bounds the large ones.
+const RUNS_AT_ONCE: usize = 64;
+const MANIFESTS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Pass {
+    /// Reads only the disks' indexes.
+    Count,
+    /// Settles the runs of this margin or less.
+    Settle(Margin),
+    /// Puts every run's blocks in the dedup index.
+    Index,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Margin {
+    /// The run outlives only this many more disks, which is less than the map would give it.
+    Exposed(u32),
+    Safe,
+}
+
+/// What steps found or did, in bytes of runs before parity.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
+    /// The runs that a count found unsettled, or that were settled.
+    pub bytes: BTreeMap<Margin, u64>,
+    /// Not counting those that are garbage.
+    pub undecodable: u64,
+    /// Why some run was left as it was.
+    pub trouble: Option<Error>,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        other.bytes.into_iter().for_each(|(margin, bytes)| *self.bytes.entry(margin).or_default() += bytes);
+        self.undecodable += other.undecodable;
+        self.trouble = self.trouble.take().or(other.trouble);
+    }
+}
+
+impl View {
+    fn margin(&self, spread: &Spread) -> Margin {
+        let survives = spread.survives(self).unwrap_or_default();
+        if survives.covers(self.state.attainable()) { Margin::Safe } else { Margin::Exposed(survives.disks) }
+    }
+}
 
 impl Engine {
-    pub(crate) async fn survey_forever(self) {
-        let mut surveyed = false;
-        loop {
-            let view = self.view();
-            let upkeep = &view.state.upkeep;
-            if !self.0.control.leads() || !view.down().is_empty() {
-                surveyed = false;
-            } else if !surveyed || upkeep.wanted > upkeep.done {
-                match self.survey(&view).await {
-                    Ok(()) => surveyed = true,
-                    Err(error) => {
-                        tracing::warn!(%error, "repair is held up");
-                        tokio::time::sleep(RETRY).await;
-                    }
+    /// Ends every earlier survey.
+    pub async fn begin_survey(&self) -> Result<Survey> {
+        let view = &View { state: self.0.control.change(Change::BeginSurvey).await?, ..self.view() };
+        let floor = Floor { map: view.state.map.version, survey: view.state.upkeep.term };
+        let (present, absent): (Vec<Home>, Vec<Home>) =
+            view.state.homes().iter().partition(|home| view.is_up(home));
+        let raise = |home: Home| async move { view.disk(home.disk)?.raise(floor).await };
+        try_join_all(present.into_iter().map(raise)).await?;
+        let absent = absent.iter().map(|home| home.disk).collect();
+        Ok(Survey { term: floor.survey, version: floor.map, wanted: view.state.upkeep.wanted, absent })
+    }
+
+    /// Takes the runs at the start of `span` through the pass, and returns the rest of it. After an error,
+    /// a discard may still be on its way, so the survey must not go on.
+    pub async fn survey(&self, survey: &Survey, pass: Pass, span: Span) -> Result<(Tally, Option<Span>)> {
+        let state = self.0.control.hear_of(survey.term).await?;
+        if (state.upkeep.term, state.map.version) != (survey.term, survey.version) {
+            return Err(Error::Deposed);
+        }
+        let view = &View { state, ..self.view() }.without(survey.absent.clone());
+        let mut homes = span.holders(&view.state);
+        homes.retain(|home| !survey.absent.contains(&home.disk));
+        let (runs, mut rest) = view.list_runs(homes.into_iter().collect(), span).await?;
+
+        let (mut tally, mut chosen, mut bytes) = (Tally::default(), Vec::new(), 0);
+        for generations in &runs {
+            let run = generations[0].run;
+            if bytes >= STEP_BYTES || chosen.len() == STEP_RUNS {
+                rest = Some(span.starting_at(run));
+                break;
+            }
+            match (view.need(generations), pass) {
+                (None, _) => tally.undecodable += u64::from(!self.is_condemned(run).await),
+                (Some(need), Pass::Index) => chosen.push((generations, need)),
+                (Some(need), _) if need.is_met(generations) => {}
+                (Some(Need { best, .. }), Pass::Count) => {
+                    *tally.bytes.entry(view.margin(best)).or_default() += u64::from(best.shape.body_len)
+                }
+                (Some(need), Pass::Settle(most)) if view.margin(need.best) > most => {}
+                (Some(need), Pass::Settle(_)) => {
+                    bytes += u64::from(need.best.shape.body_len);
+                    chosen.push((generations, need));
                 }
             }
-            tokio::time::sleep(UPKEEP_TICK).await;
         }
-    }
+        // A disk that has gone down since its listing makes sound runs look undecodable.
+        if view.down().iter().any(|home| !survey.absent.contains(&home.disk)) {
+            return Err(Error::Unavailable("a disk has gone down".into()));
+        }
 
-    async fn survey(&self, view: &View) -> Result<()> {
-        let (mut next, mut undecodable, mut outcome) = (Some(Span::ALL), 0, Ok(()));
-        while let Some(span) = next {
-            if self.0.control.state().map_version != view.state.map_version || !self.0.control.leads() {
-                return Ok(());
-            }
-            let runs;
-            (runs, next) = view.list_runs(view.state.homes(), span).await?;
-            let visits = stream::iter(runs).map(|generations| self.visit(view, generations));
-            // One run that cannot be repaired now must not keep the later ones waiting.
-            for found in visits.buffer_unordered(RUNS_AT_ONCE).collect::<Vec<_>>().await {
-                undecodable += u64::from(found == Ok(Found::Undecodable));
-                outcome = outcome.and(found.map(drop));
-            }
-        }
-        outcome?;
-        let upkeep = &view.state.upkeep;
-        if upkeep.wanted > upkeep.done {
-            self.0.control.change(Change::Surveyed { wanted: upkeep.wanted, undecodable }).await?;
-        }
-        Ok(())
-    }
-
-    async fn visit(&self, view: &View, generations: Vec<Spread>) -> Result<Found> {
-        let run = generations[0].run;
-        let visit = async {
-            if !view.is_settled(&generations) && self.settle(view, run).await? == Found::Undecodable {
-                return Ok(Found::Undecodable);
-            }
-            if view.state.upkeep.index_emptied > view.state.upkeep.done {
-                let layout = self.load_layout(view, view.find(run).await?).await?;
-                view.index(layout.manifest.addresses(run)).await?;
-            }
-            Ok(Found::Sound)
-        };
-        match visit.await {
-            // A sweep may be under way, or have missed a disk.
-            Err(Error::Damaged(_)) | Ok(Found::Undecodable) if self.is_condemned(run).await => {
-                Ok(Found::Sound)
-            }
-            Err(Error::Damaged(_)) => Ok(Found::Undecodable),
-            found => found,
-        }
-    }
-
-    /// The listing is no snapshot and may have caught the run being written, so this asks again first.
-    async fn settle(&self, view: &View, run: RunId) -> Result<Found> {
-        let answers = view.ask(run, view.state.homes()).await;
-        let generations = Spread::of(answers.fragments);
-        if view.is_settled(&generations) {
-            Ok(Found::Sound)
-        } else if answers.incomplete {
-            Err(Error::Unavailable("a disk does not answer".into()))
+        if let Pass::Index = pass {
+            let indexings: Vec<_> = chosen.iter().map(|(_, need)| self.index_run(view, need.best)).collect();
+            stream::iter(indexings).buffer_unordered(MANIFESTS_AT_ONCE).try_collect::<()>().await?;
         } else {
-            self.repair(view, generations, false).await
+            let settlings: Vec<_> = chosen
+                .iter()
+                .map(|(generations, need)| self.settle(view, survey, generations, need))
+                .collect();
+            let mut settlings = stream::iter(settlings).buffer_unordered(RUNS_AT_ONCE);
+            while let Some(settled) = settlings.try_next().await? {
+                tally.add(settled);
+            }
+        }
+        Ok((tally, rest))
+    }
+
+    /// It fails only if a discard does. One run that cannot be repaired now must not hold up the others.
+    async fn settle(
+        &self,
+        view: &View,
+        survey: &Survey,
+        generations: &[Spread],
+        need: &Need<'_>,
+    ) -> Result<Tally> {
+        let (run, bytes) = (need.best.run, need.best.shape.body_len);
+        let permit = self.0.repairing.admit(2 * bytes as usize).await;
+        let kept = self.supply(view, generations, need).await;
+        drop(permit);
+        let kept = match kept.and_then(|kept| view.require_settled(&kept).map(|()| kept)) {
+            Ok(kept) => kept,
+            // A sweep may be under way, or have missed a disk.
+            Err(_) if self.is_dead(run).await => return Ok(Tally::default()),
+            Err(Error::Damaged(_)) => return Ok(Tally { undecodable: 1, ..Tally::default() }),
+            Err(error) => return Ok(Tally { trouble: Some(error), ..Tally::default() }),
+        };
+        let mut surplus = generations.to_vec();
+        for spread in surplus.iter_mut().filter(|spread| spread.generation == kept.generation) {
+            spread.holders.retain(|holder| !kept.holders.contains(holder));
+        }
+        view.discard(&surplus, Some(survey.term)).await?;
+        self.forget_layout(run);
+        self.0.counters.runs_repaired.fetch_add(1, Relaxed);
+        Ok(Tally { bytes: [(view.margin(need.best), bytes.into())].into(), ..Tally::default() })
+    }
+
+    async fn is_dead(&self, run: onefold_block::RunId) -> bool {
+        let verdict = self.0.control.state().collection.verdict.filter(|verdict| verdict.is_final);
+        self.spared(verdict, run).await.is_ok_and(|spared| spared.nothing())
+    }
+
+    async fn index_run(&self, view: &View, spread: &Spread) -> Result<()> {
+        let layout = match self.load_layout(view, spread.clone()).await {
+            // It may have been compacted or swept since the listing.
+            Err(_) => self.layout(spread.run).await,
+            Ok(layout) => Ok(layout.into()),
+        };
+        match layout {
+            Err(Error::Damaged(_)) => Ok(()),
+            layout => view.index(layout?.manifest.addresses(spread.run)).await,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Writing one generation of a run: code it for the disks within reach, and sync every fragment.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use onefold_block::record::Record;
 use onefold_block::{Block, Error, Generation, Result, RunId};
-use onefold_derrick::{Class, Home, Plan, plan, tolerance};
+use onefold_derrick::{Choice, Class, Home, Plan, plan, tolerance};
 use onefold_disk::{Fragment, FragmentHead, Payload, Purpose};
 
 use crate::Engine;
@@ -27,6 +27,7 @@ impl Engine {
         class: Class,
         purpose: Purpose,
         blocks: Vec<Block>,
+        choice: Choice,
     ) -> Result<()> {
         self.0.counters.client_runs.fetch_add((purpose == Purpose::Client).into(), Relaxed);
         let permit = self.0.writing.acquire().await;
@@ -34,7 +35,7 @@ impl Engine {
         let (manifest, mut pieces) = self.0.env.cpu.run_sized(bytes, || Manifest::of(blocks)).await;
         pieces.push(manifest.encode().into());
         let incarnation = self.0.control.state().incarnation;
-        let spread = self.write_generation(run, 0, Body { class, pieces }, purpose).await?;
+        let spread = self.write_generation(run, 0, Body { class, pieces }, purpose, &choice).await?;
         drop(permit);
 
         let addresses = manifest.addresses(run);
@@ -52,37 +53,45 @@ impl Engine {
         mut round: u32,
         body: Body,
         purpose: Purpose,
+        choice: &Choice,
     ) -> Result<Spread> {
-        let (mut failed, mut cause) = (BTreeSet::new(), None);
+        let (mut failed, mut cause, first_round) = (BTreeSet::new(), None, round);
         loop {
             let view = self.view();
             let components = view.state.components(run);
             let usable = |home: &Home| view.is_up(home) && !failed.contains(home);
             let reachable: Vec<Home> = components.iter().copied().filter(usable).collect();
             let lost = components.iter().copied().filter(|home| !usable(home)).collect::<BTreeSet<_>>();
-            let plan = plan(&reachable, view.state.survive, body.class);
-            let Some(plan) = plan.filter(|_| crate::fleet::left_of(view.state.possible(), &lost).is_some())
-            else {
+            let plan = plan(&reachable, view.state.map.asked(), body.class);
+            let Some(mut plan) = plan.filter(|_| view.state.possible().after(&lost).is_some()) else {
                 return Err(cause.unwrap_or_else(|| Error::Unavailable("too many disks are down".into())));
             };
+            choice.arrange(&mut plan);
 
             let (shape, payloads) = self.encode(&body, &plan).await?;
             let generation = Generation { round, serial: self.next_serial(&self.0.generations_named) };
             let spread =
                 Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
-            let failures = view.put(&spread, &spread.holders, &payloads, purpose).await;
+            let failures = view.put_all(&spread, &payloads, purpose).await;
             if failures.is_empty() {
                 let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
-                self.note_written(&view, survives, !lost.is_empty()).await?;
+                self.note_written(survives, !lost.is_empty() || round > first_round).await?;
                 return Ok(spread);
             }
+            let mut is_outdated = false;
             for (home, error) in failures {
-                // A full disk is not down, so `status` counts on it: the others may not stand in.
-                if error == Error::Full {
-                    return Err(error);
+                match error {
+                    // A full disk is not down, so `status` counts on it: the others may not stand in.
+                    Error::Full => return Err(error),
+                    Error::Deposed => is_outdated = true,
+                    error => (_, cause) = (failed.insert(home), Some(error)),
                 }
-                failed.insert(home);
-                cause = Some(error);
+            }
+            if is_outdated && self.0.control.state().map.version == view.state.map.version {
+                let current = self.0.control.current().await?;
+                if current.map.version == view.state.map.version {
+                    return Err(Error::Unavailable("a disk knows of a later map than the voters do".into()));
+                }
             }
             round += 1;
         }
@@ -103,29 +112,33 @@ impl Engine {
 }
 
 impl View {
-    /// Writes the fragments of `holders`, and returns the disks that did not sync theirs.
+    /// Returns the disks that did not sync their fragments.
+    async fn put_all(&self, spread: &Spread, payloads: &[Payload], purpose: Purpose) -> Vec<(Home, Error)> {
+        let mut by_home: BTreeMap<Home, Vec<_>> = BTreeMap::new();
+        for &(index, home) in &spread.holders {
+            by_home.entry(home).or_default().push((index, payloads[usize::from(index)].clone()));
+        }
+        let put = |(home, fragments)| async move {
+            Some((home, self.put(spread, home, fragments, purpose).await.err()?))
+        };
+        join_all(by_home.into_iter().map(put)).await.into_iter().flatten().collect()
+    }
+
     pub async fn put(
         &self,
         spread: &Spread,
-        holders: &[(u8, Home)],
-        payloads: &[Payload],
+        home: Home,
+        fragments: Vec<(u8, Payload)>,
         purpose: Purpose,
-    ) -> Vec<(Home, Error)> {
-        let fragment = |&(index, _): &(u8, Home)| Fragment {
+    ) -> Result<()> {
+        let fragment = |(index, payload)| Fragment {
             head: FragmentHead { key: spread.key(index), shape: spread.shape },
-            payload: payloads[usize::from(index)].clone(),
+            payload,
         };
-        let write = |home: Home| async move {
-            let fragments = holders.iter().filter(|(_, holder)| *holder == home).map(fragment).collect();
-            let write = async { self.disk(home.disk)?.write(fragments, purpose).await };
-            let slow = |_| Err(Error::Unavailable(format!("disk {} is too slow", home.disk)));
-            tokio::time::timeout(SLOW_WRITE, write)
-                .await
-                .unwrap_or_else(slow)
-                .err()
-                .map(|error| (home, error))
-        };
-        let homes: BTreeSet<Home> = holders.iter().map(|(_, home)| *home).collect();
-        join_all(homes.into_iter().map(write)).await.into_iter().flatten().collect()
+        let (disk, fragments) = (self.disk(home.disk)?, fragments.into_iter().map(fragment).collect());
+        let slow = |_| Err(Error::Unavailable(format!("disk {} is too slow", home.disk)));
+        tokio::time::timeout(SLOW_WRITE, disk.write(fragments, purpose, self.state.map.version))
+            .await
+            .unwrap_or_else(slow)
     }
 }

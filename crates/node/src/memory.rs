@@ -11,7 +11,7 @@ impl Memory {
         self.0 / 4
     }
 
-    /// Runs between coding and sync.
+    /// Runs between coding and sync. Those being repaired have as much again.
     pub(crate) fn writes(self) -> usize {
         self.0 / 16
     }

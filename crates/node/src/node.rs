@@ -59,7 +59,7 @@ impl Node {
         let shard = storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name()));
         let enrolment = Enrolment {
             node: storage.node,
-            info: NodeInfo { name, address, access, up: true, shard },
+            info: NodeInfo { name, address, rack: String::new(), access, up: true, shard },
             disks: storage.disks.iter().map(|(&disk, (_, info))| (disk, info.clone())).collect(),
             survive: matches!(survive, Survive::Always(_)).then_some(first_survive),
         };

@@ -171,6 +171,8 @@ impl Found {
                 mount: drive.mount(),
                 refilling: false,
                 problem: None,
+                leaving: false,
+                added: None,
             };
             (disk.label().disk, (Arc::new(disk), info))
         };

@@ -6,11 +6,12 @@ use onefold_derrick::Survives;
 use tokio::time::{Instant, sleep};
 
 use super::world::{Bay, World};
-use crate::{Change, Control, State};
+use crate::{Control, State};
 
 async fn survey(world: &World) -> Survives {
-    let (control, wanted) = (world.machines[0].control(), world.settled().await.upkeep.wanted);
-    control.change(Change::Surveyed { wanted, undecodable: 0 }).await.unwrap().upkeep.survives
+    let (control, state) = (world.machines[0].control(), world.settled().await);
+    let state = control.change(state.replan(&Default::default())).await.unwrap();
+    control.change(super::placement::surveyed(&state, &[], 0)).await.unwrap().upkeep.survives
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,7 +73,7 @@ async fn a_wiped_founder_takes_its_old_place_with_a_new_seat() {
     assert_ne!(after.voters, before.voters);
     assert_eq!((after.disks.len(), after.upkeep.survives), (8, Survives::default()));
     assert!(after.disks.values().all(|disk| disk.refilling == (disk.node == id)));
-    assert!(after.groups.iter().flatten().all(|disk| after.disks.contains_key(disk)));
+    assert!(after.layout().iter().all(|group| group.len() == onefold_derrick::COMPONENTS));
 }
 
 #[tokio::test(start_paused = true)]

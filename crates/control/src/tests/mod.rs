@@ -2,5 +2,6 @@
 
 mod faults;
 mod joining;
+mod placement;
 mod storage;
 mod world;

@@ -111,11 +111,27 @@ impl Machine {
             let (path, mount) = (at.to_string(), String::new());
             (
                 bay.label.unwrap().disk,
-                DiskInfo { node, path, size: 1, mount, refilling: false, problem: None },
+                DiskInfo {
+                    node,
+                    path,
+                    size: 1,
+                    mount,
+                    refilling: false,
+                    problem: None,
+                    leaving: false,
+                    added: None,
+                },
             )
         };
         let disks = self.bays.iter().enumerate().map(describe).collect();
-        let info = NodeInfo { name, address, access: self.bays.is_empty(), up: true, shard: None };
+        let info = NodeInfo {
+            name,
+            address,
+            rack: String::new(),
+            access: self.bays.is_empty(),
+            up: true,
+            shard: None,
+        };
         cluster.enrol(Enrolment { node, info, disks, survive: None }).await?;
         self.running = Some(cluster);
         Ok(())

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use onefold_block::record::Record;
 use onefold_block::{Error, RecordNumber, Result, RunId};
 
 use super::{LocalDisk, Parts};
@@ -14,9 +15,22 @@ use crate::appender::Book;
 use crate::logs;
 use crate::orders::{MOST_ORDERS, Order};
 use crate::reserve::Claim;
-use crate::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage};
+use crate::{
+    Check, Disk, Floor, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
+};
 
 impl Parts {
+    /// Queues the orders if the floor `admits` them, with no rise in between.
+    fn order(
+        &self,
+        orders: Vec<(Order, Payload)>,
+        claim: Claim,
+        admits: impl FnOnce(&Floor) -> bool,
+    ) -> Result<impl Future<Output = Result<()>> + 'static> {
+        let floor = self.floor.lock();
+        admits(&floor).then(|| self.fragments.append(orders, claim)).ok_or(Error::Deposed)
+    }
+
     fn read(&self, key: &FragmentKey, range: Range<usize>, check: Check) -> Result<Option<Bytes>> {
         let book = &self.fragments.book;
         let locate = || book.locate(key).map_err(|error| self.service.fail(error));
@@ -48,7 +62,23 @@ impl Disk for LocalDisk {
         Ok(Usage { stored_bytes: live.stored, raw_bytes, free_bytes })
     }
 
-    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
+    async fn raise(&self, floor: Floor) -> Result<()> {
+        let rise = |own: &mut Floor| (own.survey <= floor.survey).then(|| *own = floor).ok_or(Error::Deposed);
+        rise(&mut self.0.floor.lock())?;
+        self.run(|disk| {
+            let mut slots = disk.floor_slots.lock();
+            let value = disk.floor.lock().encode();
+            disk.reserve.spend(Claim::All, value.len() as u64, || slots.write(&*disk.fs, &value))
+        })
+        .await?;
+        if self.0.fragments.pending() > 0 {
+            self.0.fragments.append(Vec::new(), Claim::All).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose, map: u64) -> Result<()> {
         let bytes: u64 = fragments.iter().map(|fragment| fragment.payload.bytes.len() as u64).sum();
         if bytes > self.room(purpose)? {
             return Err(Error::Full);
@@ -58,7 +88,7 @@ impl Disk for LocalDisk {
             Purpose::Upkeep => Claim::Most,
         };
         let item = |Fragment { head, payload }| (Order::Put(head), payload);
-        self.0.fragments.append(fragments.into_iter().map(item).collect(), claim).await
+        self.0.order(fragments.into_iter().map(item).collect(), claim, |floor| map >= floor.map)?.await
     }
 
     async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>> {
@@ -84,7 +114,7 @@ impl Disk for LocalDisk {
         .await
     }
 
-    async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()> {
+    async fn discard(&self, keys: Vec<FragmentKey>, survey: Option<u64>) -> Result<()> {
         for keys in keys.chunks(MOST_ORDERS).map(<[_]>::to_vec) {
             let locate = move |disk: &Parts| {
                 keys.iter().filter_map(|key| disk.fragments.book.locate(key).transpose()).collect()
@@ -92,7 +122,8 @@ impl Disk for LocalDisk {
             let held: Vec<_> = self.run(locate).await?;
             if !held.is_empty() {
                 let orders = held.iter().map(|at| (Order::Discard(at.head.key), Payload::default()));
-                self.0.fragments.append(orders.collect(), Claim::All).await?;
+                let admits = |floor: &Floor| survey.is_none_or(|term| term >= floor.survey);
+                self.0.order(orders.collect(), Claim::All, admits)?.await?;
                 self.release(held).await?;
             }
         }

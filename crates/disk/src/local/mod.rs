@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use onefold_block::Result;
+use onefold_block::record::Record;
 use onefold_env::{Pool, waking_time};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -18,7 +19,6 @@ use tokio::sync::Semaphore;
 pub use plan::SegmentId;
 
 use self::depth::Depth;
-use crate::Label;
 use crate::appender::Appender;
 use crate::fragments::{self, Fragments};
 use crate::fs::FileSystem;
@@ -28,6 +28,7 @@ use crate::reserve::{Claim, Reserve};
 use crate::segments::Segments;
 use crate::service::Service;
 use crate::slots::Slots;
+use crate::{Floor, Label};
 
 /// Calls that may wait on one disk at once. A disk that hangs must not take all the pool's threads.
 const JOBS: usize = 32;
@@ -64,6 +65,9 @@ struct Parts {
     fragments: Arc<Appender<Fragments>>,
     logs: Arc<Appender<Logs>>,
     control: Mutex<(Slots, Option<Vec<u8>>)>,
+    /// An order is queued under this lock.
+    floor: Mutex<Floor>,
+    floor_slots: Mutex<Slots>,
 }
 
 impl LocalDisk {
@@ -85,6 +89,8 @@ impl LocalDisk {
         let (book, first) = Logs::recover(segments(logs::SUFFIX)?)?;
         let logs = Appender::new(book, io.clone(), reserve.clone(), first, segment_bytes / 16);
         let control = Mutex::new(Slots::open(&*fs, "control")?);
+        let (floor_slots, floor) = Slots::open(&*fs, "floor")?;
+        let floor = floor.map(|bytes| Floor::decode(&bytes)).transpose().map_err(io::Error::other)?;
         Ok(Self(Arc::new(Parts {
             label,
             cap,
@@ -98,6 +104,8 @@ impl LocalDisk {
             fragments,
             logs,
             control,
+            floor: Mutex::new(floor.unwrap_or_default()),
+            floor_slots: Mutex::new(floor_slots),
         })))
     }
 

@@ -30,7 +30,7 @@ async fn an_emptied_disk_keeps_little_but_its_reserve_and_reuses_no_segment_numb
         let disk = disk_with(&faulty, 42).await;
         disk.append(LOG, RecordNumber(0), vec![Payload::new(filled(0, LEN))]).await.unwrap();
         disk.trim(LOG, RecordNumber(1)).await.unwrap();
-        disk.discard((0..42).map(key).collect()).await.unwrap();
+        disk.discard((0..42).map(key).collect(), None).await.unwrap();
         let (before, newest) = (faulty.used(), faulty.files(".runs").pop().unwrap());
         let freed = compact_all(&disk).await.unwrap();
         assert_eq!(faulty.used() - RESERVE_BYTES, 2 * 4096, "a frame of each kind");
@@ -51,7 +51,7 @@ async fn the_plan_weighs_allocated_bytes_against_the_cost_of_copying() {
             faulty.refuse_punches();
         }
         let disk = disk_with(&faulty, 17).await;
-        disk.discard(dead.map(key).into()).await.unwrap();
+        disk.discard(dead.map(key).into(), None).await.unwrap();
         assert!(disk.compaction_plan().await.unwrap().iter().map(|segment| &segment.0).eq(expected));
         compact_all(&disk).await.unwrap();
         assert!(fragments_of(&disk).await == contents((0..17).filter(|at| !dead.contains(at))));
@@ -63,7 +63,7 @@ async fn the_plan_weighs_allocated_bytes_against_the_cost_of_copying() {
 async fn a_discard_outlives_its_own_segment_and_spares_a_later_copy() {
     let faulty = FaultyDisk::default();
     let disk = disk_with(&faulty, 4).await;
-    disk.discard(vec![key(0), key(1)]).await.unwrap();
+    disk.discard(vec![key(0), key(1)], None).await.unwrap();
     for position in [4, 5, 6, 7, 1] {
         put(&disk, position, filled(position, LEN)).await;
     }
@@ -82,7 +82,7 @@ async fn a_move_never_undoes_a_discard_or_a_write_that_races_with_it() {
             for _ in 0..head_start {
                 tokio::task::yield_now().await;
             }
-            join(disk.discard(vec![key(0)]), put(&disk, 1, "new".into())).await.0.unwrap();
+            join(disk.discard(vec![key(0)], None), put(&disk, 1, "new".into())).await.0.unwrap();
         };
         join(disk.compact(SegmentId(0)), rival).await.0.unwrap();
         let mut expected = contents(2..5);
@@ -103,7 +103,7 @@ async fn a_damaged_fragment_stays_damaged_and_holds_its_segment_until_it_is_disc
     faulty.flip_bit(name, (64 << 10) + 13);
     disk.compact(SegmentId(0)).await.unwrap();
     assert!(matches!(disk.read(key(0), 0..LEN as u32, Check::Disk).await, Err(Error::Damaged(_))));
-    disk.discard(vec![key(0)]).await.unwrap();
+    disk.discard(vec![key(0)], None).await.unwrap();
     disk.compact(SegmentId(0)).await.unwrap();
     assert!(faulty.files(name).is_empty());
     assert!(fragments_of(&disk).await == contents(1..5));
@@ -128,7 +128,7 @@ async fn a_read_that_loses_its_bytes_to_a_discard_or_a_move_looks_again() {
         if is_moved {
             disk.compact(SegmentId(0)).await.unwrap();
         } else {
-            disk.discard(vec![key(0)]).await.unwrap();
+            disk.discard(vec![key(0)], None).await.unwrap();
         }
         stall.wait();
         assert!(read.await.unwrap() == Ok(is_moved.then(|| filled(0, LEN).slice(range))));
@@ -140,10 +140,10 @@ async fn thousands_of_discards_take_a_few_writes() {
     let (faulty, power) = (FaultyDisk::default(), Power::default());
     let disk = start(&faulty, &power);
     let fragments = (0..5000).map(|position| fragment(position, filled(position, 100)));
-    disk.write(fragments.collect(), Purpose::Client).await.unwrap();
+    disk.write(fragments.collect(), Purpose::Client, 0).await.unwrap();
     let before = faulty.used();
     power.fail_after(12);
-    disk.discard((0..5000).map(key).collect()).await.unwrap();
+    disk.discard((0..5000).map(key).collect(), None).await.unwrap();
     assert!(disk.usage().await.unwrap().raw_bytes == 0 && faulty.used() < before);
 }
 

@@ -10,7 +10,7 @@ async fn fill(disk: &LocalDisk, first: u64, purpose: Purpose) -> u64 {
     let (Fragment { head, payload }, mut count) = (fragment(0, filled(0, MIB as usize)), 0);
     loop {
         let head = FragmentHead { key: key(first + count), ..head };
-        match disk.write(vec![Fragment { head, payload: payload.clone() }], purpose).await {
+        match disk.write(vec![Fragment { head, payload: payload.clone() }], purpose, 0).await {
             Ok(()) => count += 1,
             Err(error) => {
                 assert_eq!(error, Error::Full);
@@ -27,9 +27,9 @@ async fn clients_leave_a_part_of_the_cap_to_upkeep() {
     let disk = LocalDisk::open(fs, index, LABEL, Pool::Tasks, options).unwrap();
     assert_eq!(fill(&disk, 0, Purpose::Client).await, 30);
     assert_eq!(fill(&disk, 30, Purpose::Upkeep).await, 2);
-    disk.discard((0..9).map(key).collect()).await.unwrap();
+    disk.discard((0..9).map(key).collect(), None).await.unwrap();
     assert!(disk.is_full(), "7 MiB is less than a run");
-    disk.discard(vec![key(9)]).await.unwrap();
+    disk.discard(vec![key(9)], None).await.unwrap();
     assert!(!disk.is_full());
 }
 
@@ -56,13 +56,13 @@ async fn a_disk_with_no_space_opens_and_works_its_way_out() {
     assert!(faulty.used() > RESERVE_BYTES - 64 * 1024, "only what was needed is released");
     assert_eq!(fill(&disk, 0, Purpose::Client).await, 0);
     assert_eq!(fill(&disk, 0, Purpose::Upkeep).await, 10);
-    while disk.write(vec![fragment(10, filled(10, 60 << 10))], Purpose::Upkeep).await.is_ok() {}
+    while disk.write(vec![fragment(10, filled(10, 60 << 10))], Purpose::Upkeep, 0).await.is_ok() {}
 
     faulty.set_full(true);
     let disk = start(&faulty, &Power::default());
     assert_eq!(disk.fence(LOG).await.unwrap().numbers, [RecordNumber(0)]);
     disk.write_control(vec![1; 5000]).await.unwrap();
-    disk.discard((0..11).map(key).collect()).await.unwrap();
+    disk.discard((0..11).map(key).collect(), None).await.unwrap();
     assert!(compact_all(&disk).await.unwrap() > 10 * MIB);
     assert!(faulty.used() > RESERVE_BYTES - MIB, "the reserve has taken what was freed");
 

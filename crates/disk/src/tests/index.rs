@@ -36,11 +36,11 @@ async fn a_real_index_that_is_stale_cut_short_or_missing_is_rebuilt() {
         assert!(fragments_of(&disk).await == written);
         for _ in 0..60 {
             let (position, bytes) = (rng.u64(..300), noise(&mut rng));
-            disk.write(vec![fragment(position, bytes.clone())], Purpose::Client).await.unwrap();
+            disk.write(vec![fragment(position, bytes.clone())], Purpose::Client, 0).await.unwrap();
             written.insert(position, bytes);
         }
         let dead: Vec<_> = written.keys().copied().filter(|_| rng.u8(..3) == 0).collect();
-        disk.discard(dead.iter().map(|&position| key(position)).collect()).await.unwrap();
+        disk.discard(dead.iter().map(|&position| key(position)).collect(), None).await.unwrap();
         written.retain(|position, _| !dead.contains(position));
         compact_all(&disk).await.unwrap();
         drop(disk);

@@ -32,12 +32,12 @@ async fn change(disk: &LocalDisk, rng: &mut Rng, model: &mut Model) {
     let position = rng.u64(..30);
     if rng.u8(..5) < 2 {
         let positions = position..position + rng.u64(1..6);
-        let discarded = disk.discard(positions.clone().map(key).collect()).await;
+        let discarded = disk.discard(positions.clone().map(key).collect(), None).await;
         return positions.for_each(|position| record(model, position, None, &discarded));
     }
     let purpose = [Purpose::Client, Purpose::Upkeep][rng.usize(..2)];
     let batch = [(position, noise(rng)), (position + 1, noise(rng))];
-    let write = |(at, bytes): &(u64, Bytes)| disk.write(vec![fragment(*at, bytes.clone())], purpose);
+    let write = |(at, bytes): &(u64, Bytes)| disk.write(vec![fragment(*at, bytes.clone())], purpose, 0);
     for (result, (at, bytes)) in join_all(batch.iter().map(write)).await.into_iter().zip(batch) {
         record(model, at, Some(bytes), &result);
     }

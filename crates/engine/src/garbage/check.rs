@@ -13,7 +13,7 @@ use super::{Marks, Span};
 use crate::Engine;
 use crate::fleet::View;
 use crate::layout::{Layout, Spread};
-use crate::repair::Found;
+use crate::mend::Found;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Checked {
@@ -27,7 +27,7 @@ impl Engine {
     /// Checks the runs at the start of `span`, and returns the rest of it.
     pub async fn check_runs(&self, span: Span) -> Result<(Checked, Option<Span>)> {
         let (view, mut checked) = (self.view(), Checked::default());
-        let (runs, rest) = view.list_runs(view.up(), span).await?;
+        let (runs, rest) = view.runs(span).await?;
         let began = Instant::now();
         for (at, generations) in runs.into_iter().enumerate() {
             let run = generations[0].run;

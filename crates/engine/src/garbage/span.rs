@@ -1,10 +1,12 @@
 //! A stretch of run ids, and listing the runs in it a page at a time. The listing is no snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use futures::future::try_join_all;
-use onefold_block::{Result, RunId, Serial};
-use onefold_derrick::Home;
+use onefold_block::{NodeId, Result, RunId, Serial};
+use onefold_control::State;
+use onefold_derrick::{Home, LEADS, group_of, position_in};
 use onefold_disk::{FragmentHead, FragmentKey};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,8 @@ use crate::layout::Spread;
 
 /// Fragments asked of each disk at once.
 const PAGE: usize = 1024;
+/// Each page is asked of all the disks of a stretch.
+const STRETCH_DISKS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
@@ -22,21 +26,46 @@ pub struct Span {
 }
 
 impl Span {
-    pub(crate) const ALL: Self =
-        Self { from: RunId { position: 0, serial: Serial { incarnation: 0, count: 0 } }, last: u64::MAX };
-
-    /// Equal spans that cover every run.
-    pub fn divide(parts: usize) -> impl Iterator<Item = Self> {
-        let edge = move |part: usize| ((part as u128) << 64) / parts as u128;
-        (0..parts).map(move |part| Self {
-            from: RunId { position: edge(part) as u64, ..RunId::default() },
-            last: (edge(part + 1) - 1) as u64,
-        })
+    fn of(groups: Range<usize>, count: usize) -> Self {
+        let from = RunId { position: position_in(groups.start, count, 0), ..RunId::default() };
+        Self { from, last: position_in(groups.end - 1, count, u64::MAX) }
     }
 
-    /// Its share of all positions, in thousandths.
-    pub fn permille(self) -> u64 {
-        (self.last - self.from.position) / (u64::MAX / 1000)
+    /// Divides all runs into stretches of groups that lie on few disks, `each` or more for every node of
+    /// the `crew`. A stretch goes to the least busy of the nodes that lead its first group.
+    pub fn deal(state: &State, crew: &[NodeId], each: usize) -> BTreeMap<NodeId, Vec<Self>> {
+        let (count, mut first) = (state.map.groups(), 0);
+        let longest = count.div_ceil((each * crew.len()).max(1));
+        let mut dealt: BTreeMap<NodeId, Vec<Self>> = crew.iter().map(|&node| (node, Vec::new())).collect();
+        while first < count {
+            let mut disks = BTreeSet::new();
+            let fits = |&group: &usize| {
+                disks.extend(state.holders(position_in(group, count, 0)));
+                disks.len() <= STRETCH_DISKS
+            };
+            let end = first + (first..count).take(longest).take_while(fits).count().max(1);
+            let components = state.components_at(position_in(first, count, 0));
+            let leads =
+                components.iter().take(LEADS).map(|home| home.node).filter(|node| crew.contains(node));
+            let load = |node: &NodeId| dealt[node].len();
+            let node = leads.min_by_key(load).or_else(|| crew.iter().copied().min_by_key(load));
+            node.into_iter()
+                .for_each(|node| dealt.entry(node).or_default().push(Self::of(first..end, count)));
+            first = end;
+        }
+        dealt
+    }
+
+    /// Every disk that may hold a fragment of one of its runs.
+    pub(crate) fn holders(self, state: &State) -> BTreeSet<Home> {
+        let count = state.map.groups();
+        let groups = group_of(self.from.position, count)..=group_of(self.last, count);
+        groups.flat_map(|group| state.holders(position_in(group, count, 0))).collect()
+    }
+
+    /// Its share of all positions, in millionths.
+    pub fn share(self) -> u64 {
+        (self.last - self.from.position) / (u64::MAX / 1_000_000)
     }
 
     pub(crate) fn starting_at(self, from: RunId) -> Self {
@@ -45,7 +74,13 @@ impl Span {
 }
 
 impl View {
-    /// The span's first runs, each with the generations that `homes` hold of it, and the rest of the span.
+    /// The span's first runs, each with its generations on the disks in service, and the rest of the span.
+    pub async fn runs(&self, span: Span) -> Result<(Vec<Vec<Spread>>, Option<Span>)> {
+        self.list_runs(span.holders(&self.state).into_iter().filter(|home| self.is_up(home)).collect(), span)
+            .await
+    }
+
+    /// The same from `homes`. It fails if one of them is down.
     pub async fn list_runs(&self, homes: Vec<Home>, span: Span) -> Result<(Vec<Vec<Spread>>, Option<Span>)> {
         let from = FragmentKey { run: span.from, ..FragmentKey::default() };
         let last = RunId { position: span.last, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use onefold_block::record::Record;
 use onefold_block::{Address, Error, Result};
 use onefold_control::Verdict;
-use onefold_disk::{Check, Purpose};
+use onefold_disk::Check;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -43,16 +43,16 @@ impl Engine {
     /// Discards the runs at the start of `span` that have no live block, and returns the rest of it.
     pub async fn discard_dead(&self, verdict: Verdict, span: Span) -> Result<(Swept, Option<Span>)> {
         let (view, verdict, mut dead) = (self.view(), require_final(verdict)?, Vec::new());
-        let (runs, rest) = view.list_runs(view.up(), span).await?;
+        let (runs, rest) = view.runs(span).await?;
         for generations in runs {
             if self.spared(verdict, generations[0].run).await?.nothing() {
                 self.forget_layout(generations[0].run);
                 dead.extend(generations);
             }
         }
-        view.discard(&dead).await?;
+        view.discard(&dead, None).await?;
         let freed_bytes = dead.iter().map(Spread::stored_bytes).sum();
-        Ok((Swept { freed_bytes, missed: !view.down().is_empty() }, rest))
+        Ok((Swept { freed_bytes, missed: !view.missing().is_empty() }, rest))
     }
 
     /// Rewrites the runs at the start of `span` of which one byte in `odds` or more is dead: the dead bytes
@@ -64,7 +64,7 @@ impl Engine {
         span: Span,
     ) -> Result<(Swept, Option<Span>)> {
         let (view, began, mut swept) = (self.view(), Instant::now(), Swept::default());
-        let (mut runs, rest) = view.list_runs(view.up(), span).await?;
+        let (mut runs, rest) = view.runs(span).await?;
         runs.retain(|generations| generations[0].run.epoch() < verdict.horizon);
         for batch in runs.chunks(MANIFESTS_AT_ONCE) {
             let plans =
@@ -120,8 +120,7 @@ impl Engine {
         let old = self.read_body(view, &spread, blocks, Check::Disk).await?;
         let mut pieces = manifest.pack(|range| old.slice(range));
         pieces.push(manifest.encode().into());
-        let (round, body) = (generations[0].generation.round + 1, Body { class: spread.shape.class, pieces });
-        let kept = self.write_generation(spread.run, round, body, Purpose::Upkeep).await?;
+        let kept = self.write_above(generations, Body { class: spread.shape.class, pieces }).await?;
         self.supersede(view, generations, &kept).await?;
         Ok(generations.iter().map(Spread::stored_bytes).sum::<u64>().saturating_sub(kept.stored_bytes()))
     }

@@ -20,7 +20,7 @@ use tokio::sync::{RwLock, SetOnce};
 
 use self::quorum::Quorum;
 use crate::Engine;
-use crate::repair::UPKEEP_TICK;
+use crate::mend::UPKEEP_TICK;
 
 /// A disk forgets trims when it restarts, so those of retired logs are repeated.
 const RETIRED_TRIM_INTERVAL: Duration = Duration::from_secs(30);

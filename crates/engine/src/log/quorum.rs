@@ -22,7 +22,7 @@ impl Quorum {
     /// keeps its turn: without it another would hold a majority, and losing that one would lose the log.
     /// Logs start at different disks.
     pub fn choose(view: &View, log: LogId) -> Self {
-        let mut homes = view.state.homes();
+        let mut homes = view.state.staying();
         let start = (log.owner.0.wrapping_add(log.generation) % homes.len().max(1) as u64) as usize;
         homes.rotate_left(start);
         homes.sort_by_cached_key(|home| !view.is_up(home));
@@ -48,7 +48,11 @@ impl Quorum {
     }
 
     pub fn could_be_safer(&self, view: &View) -> bool {
-        let rank = |quorum: &Self| (quorum.safety(view), quorum.disks.len());
+        let stays = |disk: &DiskId| view.state.disks.get(disk).is_none_or(|disk| !disk.leaving);
+        let rank = |quorum: &Self| {
+            let (works, survives) = quorum.safety(view);
+            (works, quorum.disks.iter().all(stays), survives, quorum.disks.len())
+        };
         view.majority_survives(&self.disks).is_some() && rank(&Self::choose(view, self.log)) > rank(self)
     }
 

@@ -28,7 +28,7 @@ async fn verify(node: &Node) -> Verification {
 async fn lose(node: &Node, Address { run, .. }: Address) {
     for (disk, _) in node.storage.disks.values() {
         let heads = disk.list(FragmentKey { run, ..FragmentKey::default() }, run, 100).await.unwrap();
-        disk.discard(heads.iter().map(|head| head.key).collect()).await.unwrap();
+        disk.discard(heads.iter().map(|head| head.key).collect(), None).await.unwrap();
     }
 }
 

@@ -68,7 +68,14 @@ impl World {
     }
 
     pub fn set_up(&self, node: NodeId, up: bool) {
-        let info = NodeInfo { name: String::new(), address: node.to_string(), access: true, up, shard: None };
+        let info = NodeInfo {
+            name: String::new(),
+            address: node.to_string(),
+            rack: String::new(),
+            access: true,
+            up,
+            shard: None,
+        };
         self.state.send_modify(|state| {
             let state = Arc::make_mut(state);
             state.nodes.insert(node, info);

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{DiskId, RecordNumber, Result, RunId};
 use onefold_disk::{
-    Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
+    Check, Disk, Floor, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
 };
 use tonic::Status;
 
@@ -57,7 +57,12 @@ impl Disk for RemoteDisk {
         Ok(Usage { stored_bytes, raw_bytes, free_bytes })
     }
 
-    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
+    async fn raise(&self, Floor { map, survey }: Floor) -> Result<()> {
+        let request = proto::RaiseRequest { disk: self.id.0, map, survey };
+        self.call(|mut disks| async move { disks.raise(request).await }).await.map(drop)
+    }
+
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose, map: u64) -> Result<()> {
         let (heads, payloads) =
             fragments.into_iter().map(|Fragment { head, payload }| (head.to_wire(), payload)).unzip();
         let (payloads, bulk) = pack(payloads);
@@ -65,7 +70,8 @@ impl Disk for RemoteDisk {
             Purpose::Client => proto::Purpose::Client,
             Purpose::Upkeep => proto::Purpose::Upkeep,
         });
-        let request = proto::WriteRequest { disk: self.id.0, heads, payloads, purpose, bulk: Bytes::new() };
+        let request =
+            proto::WriteRequest { disk: self.id.0, heads, payloads, purpose, map, bulk: Bytes::new() };
         self.call(|mut disks| async move { disks.write(with_bulk(request, bulk)).await }).await.map(drop)
     }
 
@@ -82,9 +88,9 @@ impl Disk for RemoteDisk {
         Ok((!reply.get_ref().absent).then(|| Bulk::arrived(reply.extensions_mut())))
     }
 
-    async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()> {
+    async fn discard(&self, keys: Vec<FragmentKey>, survey: Option<u64>) -> Result<()> {
         let request =
-            proto::DiscardRequest { disk: self.id.0, keys: keys.iter().map(Wire::to_wire).collect() };
+            proto::DiscardRequest { disk: self.id.0, keys: keys.iter().map(Wire::to_wire).collect(), survey };
         self.call(|mut disks| async move { disks.discard(request).await }).await.map(drop)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onefold_block::{DiskId, OwnerId, RecordNumber};
-use onefold_disk::{Check, Disk, Fragment, FragmentHead, LogId, LogTail, Purpose, Usage};
+use onefold_disk::{Check, Disk, Floor, Fragment, FragmentHead, LogId, LogTail, Purpose, Usage};
 use tonic::{Request, Response, Status};
 
 use super::Served;
@@ -12,8 +12,8 @@ use crate::convert::{Wire, each, malformed, required, unpack};
 use crate::framing::Bulk;
 use crate::proto::disks_server::Disks;
 use crate::proto::{
-    self, DiscardRequest, Empty, FenceReply, ListReply, ListRequest, LogRequest, ReadReply, ReadRequest,
-    UsageReply, UsageRequest, WriteRequest,
+    self, DiscardRequest, Empty, FenceReply, ListReply, ListRequest, LogRequest, RaiseRequest, ReadReply,
+    ReadRequest, UsageReply, UsageRequest, WriteRequest,
 };
 use crate::status::{not_delivered, of_store};
 
@@ -41,19 +41,24 @@ impl Disks for Served {
         Ok(Response::new(UsageReply { stored_bytes, raw_bytes, free_bytes }))
     }
 
+    async fn raise(&self, request: Request<RaiseRequest>) -> Reply<Empty> {
+        let RaiseRequest { disk, map, survey } = request.into_inner();
+        done(self.disk(disk)?.raise(Floor { map, survey }).await)
+    }
+
     async fn write(&self, mut request: Request<WriteRequest>) -> Reply<Empty> {
         let bulk = Bulk::arrived(request.extensions_mut());
         let purpose = match request.get_ref().purpose() {
             proto::Purpose::Client => Purpose::Client,
             proto::Purpose::Upkeep => Purpose::Upkeep,
         };
-        let WriteRequest { disk, heads, payloads, .. } = request.into_inner();
+        let WriteRequest { disk, heads, payloads, map, .. } = request.into_inner();
         let (heads, payloads) = (each::<FragmentHead>(heads)?, unpack(payloads, bulk)?);
         if heads.len() != payloads.len() {
             return Err(malformed());
         }
         let fragments = heads.into_iter().zip(payloads).map(|(head, payload)| Fragment { head, payload });
-        done(self.disk(disk)?.write(fragments.collect(), purpose).await)
+        done(self.disk(disk)?.write(fragments.collect(), purpose, map).await)
     }
 
     async fn list(&self, request: Request<ListRequest>) -> Reply<ListReply> {
@@ -76,8 +81,8 @@ impl Disks for Served {
     }
 
     async fn discard(&self, request: Request<DiscardRequest>) -> Reply<Empty> {
-        let DiscardRequest { disk, keys } = request.into_inner();
-        done(self.disk(disk)?.discard(each(keys)?).await)
+        let DiscardRequest { disk, keys, survey } = request.into_inner();
+        done(self.disk(disk)?.discard(each(keys)?, survey).await)
     }
 
     async fn append(&self, mut request: Request<LogRequest>) -> Reply<Empty> {

@@ -44,7 +44,7 @@ async fn fragments_of_every_size_come_back_as_they_were_written() {
     let disk = client.disk(&node.peer, DISK);
     let sizes = [1, 4096, 70_000, 1 << 20, 17 << 20];
     let fragments: Vec<_> = (0..).zip(sizes).map(|(position, len)| fragment(position, len)).collect();
-    disk.write(fragments.clone(), Purpose::Client).await.unwrap();
+    disk.write(fragments.clone(), Purpose::Client, 0).await.unwrap();
 
     let heads: Vec<_> = fragments.iter().map(|fragment| fragment.head).collect();
     assert_eq!(disk.list(FragmentKey::default(), LAST, 100).await.unwrap(), heads);
@@ -55,7 +55,7 @@ async fn fragments_of_every_size_come_back_as_they_were_written() {
         assert!(disk.read(head.key, 1..len, Check::Caller).await.unwrap().unwrap() == payload.bytes[1..]);
     }
     assert_eq!(disk.usage().await.unwrap().raw_bytes, sizes.iter().sum::<usize>() as u64);
-    disk.discard(vec![heads[0].key]).await.unwrap();
+    disk.discard(vec![heads[0].key], None).await.unwrap();
     assert_eq!(disk.read(heads[0].key, 0..1, Check::Disk).await, Ok(None));
 }
 
@@ -84,18 +84,21 @@ async fn a_log_is_appended_fenced_read_and_trimmed() {
 async fn a_damaged_full_or_broken_disk_says_so_across_the_network() {
     let (node, client) = (Node::start().await, member(transport()));
     let (disk, first) = (client.disk(&node.peer, DISK), fragment(1, 100_000));
-    disk.write(vec![first.clone()], Purpose::Client).await.unwrap();
+    disk.write(vec![first.clone()], Purpose::Client, 0).await.unwrap();
     node.drive.flip_bit(&node.drive.files(".runs")[0].0, 50_000);
     assert!(matches!(disk.read(first.head.key, 0..100_000, Check::Disk).await, Err(Error::Damaged(_))));
 
     node.drive.set_full(true);
-    assert_eq!(disk.write(vec![fragment(2, 100)], Purpose::Client).await, Err(Error::Full));
-    disk.write(vec![fragment(2, 100)], Purpose::Upkeep).await.unwrap();
+    assert_eq!(disk.write(vec![fragment(2, 100)], Purpose::Client, 0).await, Err(Error::Full));
+    disk.write(vec![fragment(2, 100)], Purpose::Upkeep, 0).await.unwrap();
     node.drive.set_full(false);
     assert!(disk.is_up() && !client.disk(&node.peer, DiskId(99)).is_up());
 
     node.drive.set_broken(true);
-    assert!(matches!(disk.write(vec![fragment(3, 100)], Purpose::Client).await, Err(Error::Unavailable(_))));
+    assert!(matches!(
+        disk.write(vec![fragment(3, 100)], Purpose::Client, 0).await,
+        Err(Error::Unavailable(_))
+    ));
     until(async || !disk.is_up()).await;
     assert!(client.is_up(&node.peer));
 }
@@ -105,10 +108,10 @@ async fn a_write_whose_caller_gives_up_is_whole_or_absent() {
     let (node, client) = (Node::start().await, member(transport()));
     let disk = client.disk(&node.peer, DISK);
     for position in 0..40 {
-        let write = disk.write(vec![fragment(position, 3 << 20)], Purpose::Client);
+        let write = disk.write(vec![fragment(position, 3 << 20)], Purpose::Client, 0);
         timeout(Duration::from_micros(position * position * 20), write).await.ok();
     }
-    disk.write(vec![fragment(40, 3 << 20)], Purpose::Client).await.unwrap();
+    disk.write(vec![fragment(40, 3 << 20)], Purpose::Client, 0).await.unwrap();
     for head in disk.list(FragmentKey::default(), LAST, 100).await.unwrap() {
         assert!(disk.read(head.key, 0..3 << 20, Check::Disk).await.unwrap().unwrap() == pattern(3 << 20));
     }

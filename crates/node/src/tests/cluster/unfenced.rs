@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{Error, RecordNumber, Result, RunId};
 use onefold_disk::{
-    Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
+    Check, Disk, Floor, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
 };
 
 pub struct Unfenced(pub Arc<dyn Disk>);
@@ -34,8 +34,12 @@ impl Disk for Unfenced {
         self.0.usage().await
     }
 
-    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose) -> Result<()> {
-        self.0.write(fragments, purpose).await
+    async fn raise(&self, floor: Floor) -> Result<()> {
+        self.0.raise(floor).await
+    }
+
+    async fn write(&self, fragments: Vec<Fragment>, purpose: Purpose, map: u64) -> Result<()> {
+        self.0.write(fragments, purpose, map).await
     }
 
     async fn list(&self, from: FragmentKey, last: RunId, limit: usize) -> Result<Vec<FragmentHead>> {
@@ -46,8 +50,8 @@ impl Disk for Unfenced {
         self.0.read(key, range, check).await
     }
 
-    async fn discard(&self, keys: Vec<FragmentKey>) -> Result<()> {
-        self.0.discard(keys).await
+    async fn discard(&self, keys: Vec<FragmentKey>, survey: Option<u64>) -> Result<()> {
+        self.0.discard(keys, survey).await
     }
 
     async fn fence(&self, log: LogId) -> Result<LogTail> {

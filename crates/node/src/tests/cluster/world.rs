@@ -9,7 +9,7 @@ use fastrand::Rng;
 use futures::future::LocalBoxFuture;
 use onefold_block::Topic;
 use onefold_collect::Pace;
-use onefold_control::{Control, State};
+use onefold_control::Control;
 use onefold_derrick::Survives;
 use onefold_engine::Health;
 use onefold_objects::Balance;
@@ -320,9 +320,7 @@ impl World {
             }
             self.step()?;
         }
-        let state = self.hosts[host]
-            .node()
-            .map(|node| State { groups: Vec::new(), ..State::clone(&node.control.state()) });
+        let state = self.hosts[host].node().map(|node| node.control.state());
         Err(format!("host {host} did not get to {what}: {state:x?}"))
     }
 
