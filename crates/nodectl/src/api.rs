@@ -1,5 +1,7 @@
 //! The admin API's paths and documents.
 
+use onefold_derrick::Racks;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub const STATUS: &str = "/api/v1/status";
@@ -11,6 +13,32 @@ pub const USAGE: &str = "/api/v1/usage";
 pub const VERIFY: &str = "/api/v1/verify";
 /// GET, with a job's id as the query, gives a [`Job`].
 pub const JOB: &str = "/api/v1/job";
+/// POST, with an [`Alteration`] as the query, begins it and gives a [`Status`].
+pub const SHAPE: &str = "/api/v1/shape";
+
+/// A document goes in the query, as JSON in hexadecimal, since that is what a request's signature covers.
+pub fn to_query(document: &impl Serialize) -> String {
+    let json = serde_json::to_vec(document).expect("admin documents are plain data");
+    hex_simd::encode_to_string(json, hex_simd::AsciiCase::Lower)
+}
+
+pub fn from_query<T: DeserializeOwned>(query: &str) -> Option<T> {
+    serde_json::from_slice(&hex_simd::decode_to_vec(query).ok()?).ok()
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Alteration {
+    /// Of disks by their ids.
+    Remove {
+        disks: Vec<String>,
+        force: bool,
+    },
+    Set {
+        survive: Option<u32>,
+        racks: Option<Racks>,
+    },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,7 +61,12 @@ pub struct Status {
     pub survives: Survives,
     /// What `--survive` asked for.
     pub survive_asked: u32,
+    pub racks: Racks,
+    /// It survives all that it can, and every disk is up or has been stood in for.
+    pub protected: bool,
     pub repairing: bool,
+    /// Absent unless runs are being repaired or moved.
+    pub repair: Option<Repair>,
     /// Whether a majority of the voters is in touch with the node that answers.
     pub has_majority: bool,
     /// The leader has voters to add, drop or replace.
@@ -56,8 +89,19 @@ pub struct Status {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repair {
+    /// In bytes before parity.
+    pub progress: Progress,
+    /// What is left of the runs that lack some protection. The rest only move.
+    pub exposed_bytes: u64,
+    /// Why the last attempt left something undone.
+    pub held_up: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
+    pub rack: Option<String>,
     pub role: Role,
     /// Where other nodes reach it. Absent for a machine that serves alone.
     pub address: Option<String>,
@@ -81,6 +125,10 @@ pub struct Disk {
     pub path: String,
     pub state: DiskState,
     pub problem: Option<String>,
+    /// It is down, and its data has been rebuilt on other disks.
+    pub stood_in_for: bool,
+    /// It is being removed, and is still needed for this reason.
+    pub leaving: Option<String>,
     pub full: bool,
     pub size_bytes: u64,
     pub raw_bytes: u64,
@@ -108,11 +156,12 @@ pub struct Collection {
     pub freed_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub phase: String,
     pub done: u64,
     pub total: Option<u64>,
+    pub seconds_left: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,10 +8,11 @@ use http::header::{AUTHORIZATION, HOST};
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 
-use crate::api::Failure;
+use crate::api::{Failure, to_query};
 use crate::auth::AdminKey;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,6 +42,14 @@ impl Client {
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str) -> Result<T, CallError> {
         self.send(Method::POST, path).await
+    }
+
+    pub async fn submit<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        document: &impl Serialize,
+    ) -> Result<T, CallError> {
+        self.post(&format!("{path}?{}", to_query(document))).await
     }
 
     async fn send<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T, CallError> {

@@ -6,14 +6,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use onefold_derrick::Racks;
 use serde::Serialize;
-use tokio::time::Instant;
 
-use crate::api::{self, Begun, Health, Job, Requested, Status};
+use crate::api::{self, Begun, Job, Requested, Status};
 use crate::auth::AdminKey;
-use crate::client::{CallError, Client};
+use crate::client::Client;
 use crate::plan::Plan;
+use crate::shape::{self, Removing, wait};
 use crate::{jobs, show};
 
 /// Operates a Onefold cluster. It signs in with ONEFOLD_ACCESS_KEY and ONEFOLD_SECRET_KEY.
@@ -34,7 +36,7 @@ struct Arguments {
 enum Command {
     /// Show whether the data is safe, and how much space is saved
     Status,
-    /// Wait until the cluster is healthy and has no repair left to do
+    /// Wait until the cluster survives all that it can, and has nothing left to repair or move
     Wait {
         /// Also wait until this many nodes are up
         #[arg(long, value_name = "N", default_value_t = 1)]
@@ -45,10 +47,13 @@ enum Command {
     },
     /// The cluster's nodes
     #[command(subcommand)]
-    Node(Listing),
+    Node(NodeCommand),
     /// The cluster's disks
     #[command(subcommand)]
-    Disk(Listing),
+    Disk(DiskCommand),
+    /// The cluster's settings
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
     /// The buckets of every account
     #[command(subcommand)]
     Bucket(BucketCommand),
@@ -80,9 +85,51 @@ enum Command {
 }
 
 #[derive(Subcommand)]
-enum Listing {
+enum NodeCommand {
     /// Show each one and whether it is up
     List,
+    /// Move all data off these nodes, and drop them from the cluster
+    Remove {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        #[command(flatten)]
+        how: Removing,
+    },
+}
+
+#[derive(Subcommand)]
+enum DiskCommand {
+    /// Show each one and whether it is up
+    List,
+    /// Move all data off a disk, and drop it from the cluster
+    #[command(override_usage = "nodectl disk remove [OPTIONS] [NODE] DISK")]
+    Remove {
+        /// The disk's path or id, after its node's name if several nodes have that path
+        #[arg(required = true, num_args = 1..=2, value_name = "DISK")]
+        names: Vec<String>,
+        #[command(flatten)]
+        how: Removing,
+    },
+}
+
+#[derive(Subcommand)]
+enum ClusterCommand {
+    /// Change what is survived. Stored data is recoded in the background
+    Set {
+        /// How many nodes or disks may fail at once
+        #[arg(long, value_name = "N", required_unless_present = "racks")]
+        survive: Option<u32>,
+        /// Keep each group in one rack, or spread it to survive the loss of a rack
+        #[arg(long, value_parser = racks())]
+        racks: Option<Racks>,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+}
+
+fn racks() -> impl TypedValueParser<Value = Racks> {
+    let names = PossibleValuesParser::new(["together", "spread"]);
+    names.map(|name| if name == "spread" { Racks::Spread } else { Racks::Together })
 }
 
 #[derive(Subcommand)]
@@ -127,13 +174,22 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
     match command {
         Command::Status => print(json, &client.get(api::STATUS).await?, show::status),
         Command::Wait { nodes, timeout } => print(json, &wait(&client, nodes, timeout).await?, show::safety),
-        Command::Node(Listing::List) => {
+        Command::Node(NodeCommand::List) => {
             let Status { nodes, .. } = client.get(api::STATUS).await?;
             print(json, &serde_json::json!({ "nodes": nodes }), |_| show::nodes(&nodes))
         }
-        Command::Disk(Listing::List) => {
+        Command::Disk(DiskCommand::List) => {
             let Status { disks, .. } = client.get(api::STATUS).await?;
             print(json, &serde_json::json!({ "disks": disks }), |_| show::disks(&disks))
+        }
+        Command::Node(NodeCommand::Remove { names, how }) => {
+            print(json, &shape::remove_nodes(&client, &names, how).await?, show::safety)
+        }
+        Command::Disk(DiskCommand::Remove { names, how }) => {
+            print(json, &shape::remove_disk(&client, &names, how).await?, show::safety)
+        }
+        Command::Cluster(ClusterCommand::Set { survive, racks, waiting }) => {
+            print(json, &shape::set(&client, survive, racks, waiting.no_wait).await?, show::safety)
         }
         Command::Bucket(BucketCommand::List) => print(json, &client.get(api::BUCKETS).await?, show::buckets),
         Command::Gc(Waiting { no_wait }) => match client.post(api::GC).await? {
@@ -186,27 +242,5 @@ fn print<T: Serialize>(json: bool, document: &T, for_people: impl FnOnce(&T) -> 
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
-    }
-}
-
-async fn wait(client: &Client, nodes: usize, timeout: Option<Duration>) -> Result<Status> {
-    const POLL: Duration = Duration::from_millis(100);
-    let started = Instant::now();
-    loop {
-        let awaited = match client.get::<Status>(api::STATUS).await {
-            Ok(status) => match status.nodes.iter().filter(|node| node.up).count() {
-                up if up < nodes => format!("{up} of {nodes} nodes are up"),
-                _ if status.health != Health::Healthy || status.repairing || status.voters_changing => {
-                    show::safety(&status)
-                }
-                _ => return Ok(status),
-            },
-            Err(CallError::Unreachable(error)) => format!("{error:#}"),
-            Err(CallError::Refused(error)) => return Err(error),
-        };
-        if let Some(timeout) = timeout.filter(|&timeout| started.elapsed() >= timeout) {
-            bail!("not ready after {}: {awaited}", humantime::format_duration(timeout));
-        }
-        tokio::time::sleep(POLL).await;
     }
 }

@@ -17,10 +17,10 @@ const LONGEST_POLL: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// One line of standard error, which is cleared at the end.
-struct Bar;
+pub struct Bar;
 
 impl Bar {
-    fn show(&self, text: &str) {
+    pub fn show(&self, text: &str) {
         if std::io::stderr().is_terminal() {
             drop(write!(std::io::stderr(), "\r\x1b[K{text}"));
         }
@@ -34,7 +34,7 @@ impl Drop for Bar {
 }
 
 /// Reads `path` until `ended` makes a result of it, and not the progress so far.
-async fn follow<D: DeserializeOwned, T>(
+pub async fn follow<D: DeserializeOwned, T>(
     client: &Client,
     path: &str,
     ended: impl Fn(D) -> Result<T, Option<Progress>>,

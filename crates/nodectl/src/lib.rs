@@ -6,6 +6,7 @@ mod client;
 mod commands;
 mod jobs;
 mod plan;
+mod shape;
 mod show;
 
 pub use commands::main;

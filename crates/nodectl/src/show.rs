@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bytesize::ByteSize;
 
 use crate::api::{
-    Bucket, Buckets, Collection, Cycle, Disk, DiskState, Health, Node, Progress, Role, Status, Usage,
+    Bucket, Buckets, Collection, Cycle, Disk, DiskState, Health, Node, Progress, Repair, Role, Status, Usage,
     Verification,
 };
 
@@ -59,14 +59,27 @@ pub fn safety(status: &Status) -> String {
         (!status.has_majority).then(|| "no majority of the voters is in reach".to_owned()),
         (nodes_down > 0).then(|| format!("{} down", count(nodes_down, "node"))),
         (down > 0).then(|| format!("{} down", count(down, "disk"))),
-        status
-            .repairing
-            .then(|| if down > 0 { "repair waits for every disk" } else { "repairing" }.to_owned()),
+        match &status.repair {
+            Some(running) => Some(repair(running)),
+            None if status.disks.iter().any(is_awaited) && status.repairing => {
+                Some("repair waits for a disk".into())
+            }
+            None => status.repairing.then(|| "repairing".into()),
+        },
         status.full.then(|| "full, so new data is refused".to_owned()),
         status.voters_changing.then(|| "changing voters".to_owned()),
         status.lost_data.then(|| "some data was lost with too many disks at once".to_owned()),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn is_awaited(disk: &Disk) -> bool {
+    disk.state == DiskState::Down && !disk.stood_in_for
+}
+
+fn repair(repair: &Repair) -> String {
+    let held_up = repair.held_up.as_ref().map(|why| format!(", held up ({why})"));
+    progress(&repair.progress) + &held_up.unwrap_or_default()
 }
 
 fn saving(logical: u64, stored: u64) -> String {
@@ -84,13 +97,18 @@ fn disk_row(disk: &Disk) -> Vec<String> {
         DiskState::Refilling => ("refilling", size(disk.raw_bytes), size(disk.free_bytes)),
         DiskState::Down => ("down", "-".into(), "-".into()),
     };
+    let notes = [
+        disk.problem.clone(),
+        disk.stood_in_for.then(|| "its data is rebuilt elsewhere".into()),
+        disk.leaving.as_ref().map(|need| format!("leaving: {need}")),
+    ];
     vec![
         disk.node.clone(),
         disk.path.clone(),
         state.into(),
         used,
         free,
-        disk.problem.clone().unwrap_or_default(),
+        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
     ]
 }
 
@@ -106,7 +124,8 @@ fn node_row(node: &Node) -> Vec<String> {
         (false, false) => "-",
     };
     let state = if node.up { "up" } else { "down" };
-    [&node.name, role, state, control, node.address.as_deref().unwrap_or("-")].map(String::from).to_vec()
+    let [address, rack] = [&node.address, &node.rack].map(|text| text.as_deref().unwrap_or("-"));
+    [&node.name, role, state, control, address, rack].map(String::from).to_vec()
 }
 
 pub fn listing<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = Vec<String>>) -> String {
@@ -114,7 +133,7 @@ pub fn listing<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = Ve
 }
 
 pub fn nodes(nodes: &[Node]) -> String {
-    listing(["NODE", "ROLE", "STATE", "CONTROL", "ADDRESS"], nodes.iter().map(node_row))
+    listing(["NODE", "ROLE", "STATE", "CONTROL", "ADDRESS", "RACK"], nodes.iter().map(node_row))
 }
 
 pub fn disks(disks: &[Disk]) -> String {
@@ -136,9 +155,17 @@ fn percent(progress: &Progress) -> Option<u64> {
 }
 
 fn progress(progress: &Progress) -> String {
-    let amount =
-        percent(progress).map_or(format!("{} so far", progress.done), |percent| format!("{percent}%"));
-    format!("{}, {amount}", progress.phase)
+    let so_far = (progress.done > 0).then(|| format!("{} so far", progress.done));
+    // Seconds are noise once minutes are left.
+    let rounded = |left: u64| Duration::from_secs(if left < 120 { left } else { left / 60 * 60 });
+    let left =
+        progress.seconds_left.map(|left| format!("{} left", humantime::format_duration(rounded(left))));
+    let parts = [
+        Some(progress.phase.clone()),
+        percent(progress).map(|percent| format!("{percent}%")).or(so_far),
+        left,
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 pub fn bar(state: &Progress) -> String {

@@ -15,7 +15,7 @@ use onefold_nodectl::auth::AdminKey;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 
-use crate::{collection, metrics, status};
+use crate::{collection, metrics, shape, status};
 
 pub struct Admin {
     /// Unset while the node starts.
@@ -52,6 +52,14 @@ fn outcome(document: anyhow::Result<impl serde::Serialize>) -> Reply {
     }
 }
 
+/// The inner error is a refusal, which asking again would not change.
+fn refusable(document: anyhow::Result<anyhow::Result<impl serde::Serialize>>) -> Reply {
+    match document {
+        Ok(Err(refusal)) => failure(StatusCode::CONFLICT, &refusal.to_string()),
+        document => outcome(document.flatten()),
+    }
+}
+
 fn up_or_down(up: bool) -> Reply {
     let (status, word) =
         if up { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n") };
@@ -63,7 +71,7 @@ impl Admin {
         let (node, path) = (self.node.get(), request.uri.path());
         let reads = [Method::GET, Method::HEAD].contains(&request.method);
         let is_allowed = match path {
-            api::USAGE | api::VERIFY => request.method == Method::POST,
+            api::USAGE | api::VERIFY | api::SHAPE => request.method == Method::POST,
             api::GC => reads || request.method == Method::POST,
             "/health/live" | "/health/ready" | "/metrics" | api::STATUS | api::BUCKETS | api::JOB => reads,
             _ => return failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
@@ -98,6 +106,10 @@ impl Admin {
                 None => {
                     failure(StatusCode::BAD_REQUEST, "the query is not a bucket and prefix in hexadecimal")
                 }
+            },
+            api::SHAPE => match api::from_query(query) {
+                Some(alteration) => refusable(shape::alter(node, alteration).await),
+                None => failure(StatusCode::BAD_REQUEST, "the query is not an alteration in hexadecimal"),
             },
             api::JOB => match query.parse() {
                 Ok(ticket) => outcome(collection::job(node, ticket).await),

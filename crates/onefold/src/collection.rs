@@ -16,7 +16,7 @@ fn progress(Progress { phase, done, total }: Progress) -> api::Progress {
         Phase::CheckingRuns => "checking runs",
         Phase::WalkingObjects => "walking objects",
     };
-    api::Progress { phase: phase.into(), done, total }
+    api::Progress { phase: phase.into(), done, total, seconds_left: None }
 }
 
 pub fn describe(collection: &Collection) -> api::Collection {

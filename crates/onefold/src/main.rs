@@ -7,6 +7,7 @@ mod metrics;
 mod root_key;
 mod serve;
 mod settings;
+mod shape;
 mod status;
 
 use std::io::IsTerminal;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use onefold_node::Node;
-use onefold_nodectl::api::{DiskState, Health, Status};
+use onefold_nodectl::api::{DiskState, Health, Repair, Status};
 use onefold_objects::Objects;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
@@ -19,6 +19,9 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
     let (counters, stats) =
         (node.engine.counters(), node.objects.as_ref().map(Objects::stats).unwrap_or_default());
     let last_cycle = status.gc.last.as_ref().filter(|last| last.error.is_none());
+    let (repair, left) = (status.repair.as_ref(), |repair: &Repair| {
+        repair.progress.total.unwrap_or(0).saturating_sub(repair.progress.done)
+    });
     for (name, help, value) in [
         (
             "healthy",
@@ -27,6 +30,17 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
         ),
         ("available", "Whether requests can be served", Some((status.health != Health::Unavailable).into())),
         ("repairing", "Whether repair is under way or waiting", Some(status.repairing.into())),
+        ("repair_left_bytes", "Bytes of runs still to be repaired or moved", Some(repair.map_or(0, left))),
+        (
+            "repair_exposed_bytes",
+            "Those of them that lack some protection",
+            Some(repair.map_or(0, |repair| repair.exposed_bytes)),
+        ),
+        (
+            "repair_held_up",
+            "Whether the last attempt at repair left something undone",
+            Some(repair.is_some_and(|repair| repair.held_up.is_some()).into()),
+        ),
         ("survives_disks", "Disks that may fail without loss", Some(status.survives.disks.into())),
         ("survives_nodes", "Nodes that may fail without loss", Some(status.survives.nodes.into())),
         ("nodes", "Nodes in the cluster", Some(status.nodes.len() as u64)),

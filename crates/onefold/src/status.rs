@@ -1,6 +1,6 @@
 //! Gathers the `status` document.
 
-use onefold_control::{Control, State};
+use onefold_control::{Control, Repair, State};
 use onefold_engine::Health;
 use onefold_node::Node;
 use onefold_nodectl::api::{self, DiskState, Role};
@@ -25,6 +25,10 @@ pub async fn gather(node: &Node) -> api::Status {
                     Some(_) => DiskState::Up,
                 },
                 problem: usage.is_none().then(|| node.disk_problem(&state, *id)).flatten(),
+                stood_in_for: usage.is_none() && state.map.vacated.contains(id),
+                leaving: info
+                    .leaving
+                    .then(|| state.need_for(*id).unwrap_or("it waits for its node's other disks").into()),
                 full: state.full.contains(id),
                 size_bytes: info.size,
                 raw_bytes: usage.map_or(0, |usage| usage.raw_bytes),
@@ -44,7 +48,10 @@ pub async fn gather(node: &Node) -> api::Status {
         },
         survives: api::Survives { nodes: report.survives.nodes, disks: report.survives.disks },
         survive_asked: state.survive,
+        racks: state.racks,
+        protected: report.is_protected,
         repairing: report.repairing,
+        repair: repair(&state.upkeep.repair),
         has_majority,
         voters_changing: !state.voters_are_settled(),
         lost_data: state.upkeep.lost_data,
@@ -60,11 +67,19 @@ pub async fn gather(node: &Node) -> api::Status {
     }
 }
 
+fn repair(repair: &Repair) -> Option<api::Repair> {
+    let Repair { done_bytes, total_bytes, exposed_bytes, seconds_left, held_up } = repair.clone();
+    let phase = if exposed_bytes > 0 { "rebuilding runs" } else { "moving runs" }.into();
+    let progress = api::Progress { phase, done: done_bytes, total: Some(total_bytes), seconds_left };
+    (*repair != Repair::default()).then_some(api::Repair { progress, exposed_bytes, held_up })
+}
+
 fn nodes(node: &Node, state: &State) -> Vec<api::Node> {
     let (storage, leader) = (state.storage_nodes(), node.control.leader());
     let mut nodes: Vec<api::Node> = (state.nodes.iter())
         .map(|(&id, info)| api::Node {
             name: info.name.clone(),
+            rack: Some(info.rack.clone()).filter(|rack| !rack.is_empty()),
             role: match (storage.contains(&id), info.access) {
                 (true, true) => Role::Both,
                 (true, false) => Role::Storage,
