@@ -29,6 +29,8 @@ struct Plan {
     secret: Option<&'static str>,
     name: String,
     dir: PathBuf,
+    /// The size of each disk. None leaves it uncapped.
+    sizes: Vec<Option<usize>>,
     /// Empty for the founder.
     join: Vec<SocketAddr>,
     s3: Option<Port>,
@@ -37,18 +39,22 @@ struct Plan {
 }
 
 impl Plan {
-    fn disk(&self) -> PathBuf {
-        self.dir.join(&self.name)
+    fn disk(&self, number: usize) -> PathBuf {
+        self.dir.join(if number == 0 { self.name.clone() } else { format!("{}.{number}", self.name) })
     }
 
     fn command(&self) -> Command {
         let mut command = self.binaries.onefold();
         command.current_dir(&self.dir).envs(self.secret.map(|secret| ("ONEFOLD_CLUSTER_SECRET", secret)));
         match self.role {
-            Role::Storage => command.args(["storage-node", "--name", &self.name, "--disk"]).arg(self.disk()),
+            Role::Storage => command.args(["storage-node", "--name", &self.name]),
             Role::Access => command.arg("access-node"),
-            Role::Serve => command.args(["serve", "--disk"]).arg(self.disk()),
+            Role::Serve => command.arg("serve"),
         };
+        for (number, size) in self.sizes.iter().enumerate() {
+            let cap = size.map(|size| format!("={size}")).unwrap_or_default();
+            command.arg("--disk").arg(format!("{}{cap}", self.disk(number).display()));
+        }
         if self.role == Role::Storage && self.join.is_empty() {
             command.arg("--init");
         }
@@ -118,9 +124,9 @@ impl Node {
         }
     }
 
-    /// Leaves an empty folder where its disk was.
+    /// Leaves an empty folder where each of its disks was.
     pub fn wipe(&self) {
-        wipe(&self.plan.disk());
+        (0..self.plan.sizes.len()).for_each(|number| wipe(&self.plan.disk(number)));
     }
 
     /// The standard error of every process so far.
@@ -141,10 +147,20 @@ impl Cluster {
     /// Starts the nodes all at once, with their disks under `parent`, and waits until they are settled.
     /// The first founds the cluster, which is to survive two failures.
     pub fn start(binaries: Binaries, parent: &Path, roles: &[(Role, usize)]) -> Self {
-        let dir = TempDir::with_prefix_in("onefold-", parent).expect("a folder for the disks");
-        let mut cluster = Self { nodes: Vec::new(), binaries, dir };
+        let mut cluster = Self::empty(binaries, parent);
         cluster.grow(roles);
         cluster
+    }
+
+    pub fn empty(binaries: Binaries, parent: &Path) -> Self {
+        let dir = TempDir::with_prefix_in("onefold-", parent).expect("a folder for the disks");
+        Self { nodes: Vec::new(), binaries, dir }
+    }
+
+    /// Starts a node with disks of these sizes, and does not wait for it.
+    pub fn add(&mut self, role: Role, sizes: &[usize]) {
+        self.nodes
+            .push(Node::spawn(Plan { sizes: sizes.iter().copied().map(Some).collect(), ..self.plan(role) }));
     }
 
     /// Adds so many nodes of each role, and waits until the cluster is settled.
@@ -167,6 +183,7 @@ impl Cluster {
             secret: Some(SECRET),
             name: format!("{role:?}-{}", self.nodes.len()).to_lowercase(),
             dir: self.dir.path().into(),
+            sizes: vec![None; usize::from(role != Role::Access)],
             join: self.nodes.iter().filter(|node| node.role() != Role::Access).map(Node::rpc).collect(),
             s3: (role != Role::Storage).then(Port::reserve),
             rpc: Port::reserve(),

@@ -24,11 +24,12 @@ use crate::{Config, Drive, Memory, Node, StartError};
 pub struct Bay {
     pub disk: FaultyDisk,
     pub mounted: bool,
+    pub cap: Option<u64>,
 }
 
 impl Default for Bay {
     fn default() -> Self {
-        Self { disk: FaultyDisk::default(), mounted: true }
+        Self { disk: FaultyDisk::default(), mounted: true, cap: None }
     }
 }
 
@@ -44,7 +45,7 @@ impl Drive for FaultyDrive {
     }
 
     fn cap(&self) -> Option<u64> {
-        None
+        self.bay.cap
     }
 
     fn mount(&self) -> String {
