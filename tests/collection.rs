@@ -93,7 +93,7 @@ async fn usage_foretells_what_a_delete_frees_and_buckets_are_counted_live() {
 }
 
 /// Spoils these bytes if the disk holds them, and tells whether it does.
-fn spoil(store: &Store, disk: usize, bytes: &[u8]) -> bool {
+pub fn spoil(store: &Store, disk: usize, bytes: &[u8]) -> bool {
     let files = fs::read_dir(store.disk(disk)).unwrap().map(|file| file.unwrap().path());
     files.filter(|file| file.extension().is_some_and(|it| it == "runs")).any(|file| {
         let found = memchr::memmem::find(&fs::read(&file).unwrap(), bytes);

@@ -11,6 +11,7 @@ mod cluster;
 mod collection;
 mod conditions;
 mod copies;
+mod damage;
 mod dedup;
 mod deletes;
 mod formats;

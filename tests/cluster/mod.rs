@@ -3,6 +3,7 @@
 //! One cluster runs at a time, because the tests hold it to deadlines.
 
 mod collection;
+mod damage;
 mod failures;
 mod growth;
 mod load;

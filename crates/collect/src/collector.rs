@@ -42,11 +42,18 @@ pub struct Pace {
     pub rest: u32,
     /// How long a disk may be down, as in a reboot, before others stand in for it.
     pub grace: Duration,
+    /// While the node leads, it begins a scrub this long after the last began.
+    pub scrub_interval: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(3600), rest: 9, grace: Duration::from_secs(600) }
+        Self {
+            interval: Duration::from_secs(3600),
+            rest: 9,
+            grace: Duration::from_secs(600),
+            scrub_interval: Duration::from_secs(7 * 86_400),
+        }
     }
 }
 
@@ -65,6 +72,7 @@ impl Collector {
             collector.spawn(collector.clone().collect_forever());
             collector.spawn(collector.clone().replan_forever());
             collector.spawn(collector.clone().survey_forever());
+            collector.spawn(collector.clone().scrub_forever());
         }
         collector
     }

@@ -9,7 +9,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use onefold_block::{Address, Epoch, Error, Result};
@@ -57,8 +57,7 @@ impl Collector {
             () = cycle.report_while_leading() => Err(Error::Deposed),
         };
         if !matches!(harvest, Err(Error::Deposed)) {
-            let now = self.parts.env.clock.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            (outcome.ended, outcome.millis) = (now.as_secs(), began.elapsed().as_millis() as u64);
+            (outcome.ended, outcome.millis) = (self.seconds(), began.elapsed().as_millis() as u64);
             outcome.error = harvest.as_ref().err().map(Error::to_string);
             let Outcome { freed_bytes, live_blocks, millis, ref error, .. } = outcome;
             error.is_none().then(|| tracing::info!(freed_bytes, live_blocks, millis, "collected garbage"));
@@ -74,7 +73,8 @@ impl Cycle {
         let first_roots = self.guess(&mut marks).await?;
         let (roots, censuses) = self.close(&mut marks).await?;
 
-        let trees = censuses.iter().flat_map(|census| &census.trees);
+        let given_up = self.work.collector.parts.control.state().losses.blocks;
+        let trees = censuses.iter().flat_map(|census| &census.trees).chain(&given_up);
         self.work.mark(&mut marks, &roots.iter().chain(trees).copied().collect::<Vec<_>>()).await?;
         // These come last, since marking would take one of them for a subtree that it has seen.
         censuses.iter().for_each(|census| _ = marks.merge(&census.blocks));

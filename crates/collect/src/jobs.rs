@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::task::stored;
 use crate::work::Work;
-use crate::{Collector, Usage, Verification, unavailable};
+use crate::{Accepted, Collector, Usage, Verification, unavailable};
 
 /// Each running job keeps marks for the whole store.
 const MOST_RUNNING: usize = 4;
@@ -20,14 +20,22 @@ const MOST_REMEMBERED: usize = 32;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Inquiry {
-    Usage { bucket: String, prefix: Vec<u8> },
+    Usage {
+        bucket: String,
+        prefix: Vec<u8>,
+    },
     Verify,
+    /// With `forget`, keys that are absent from lost key ranges no longer count as lost.
+    AcceptLoss {
+        forget: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Finding {
     Usage(Usage),
     Verified(Verification),
+    Accepted(Accepted),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,19 +115,20 @@ impl Collector {
         inquiry: Inquiry,
         progress: Arc<Mutex<Progress>>,
     ) -> Result<Result<Finding, String>> {
-        let inventory = self.objects()?.inventory().await.map_err(stored)?;
         let work = Work::begin(self, progress, false).await;
-        let finding = match inquiry {
-            Inquiry::Verify => work.verify(&inventory).await.map(Finding::Verified),
+        match inquiry {
+            Inquiry::Verify => Ok(Ok(Finding::Verified(work.verify().await?.0))),
+            Inquiry::AcceptLoss { forget } => Ok(work.accept_loss(forget).await.map(Finding::Accepted)),
             Inquiry::Usage { bucket, prefix } => {
-                match inventory.buckets.iter().find(|(_, name)| **name == bucket) {
-                    Some((&id, _)) => work.usage(&inventory, id, &prefix).await.map(Finding::Usage),
-                    None => return Ok(Err(format!("there is no bucket {bucket:?}"))),
-                }
+                let inventory = self.objects()?.inventory().await.map_err(stored)?;
+                let Some((&id, _)) = inventory.buckets.iter().find(|(_, name)| **name == bucket) else {
+                    return Ok(Err(format!("there is no bucket {bucket:?}")));
+                };
+                let usage = work.usage(&inventory, id, &prefix).await;
+                // Otherwise blocks that were rightly collected could pass for damage.
+                inventory.confirm().await?;
+                Ok(Ok(Finding::Usage(usage?)))
             }
-        };
-        // Otherwise blocks that were rightly collected could pass for damage.
-        inventory.confirm().await?;
-        finding.map(Ok)
+        }
     }
 }

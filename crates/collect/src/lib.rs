@@ -1,8 +1,9 @@
-//! The walks over the whole store: garbage collection, repair, `usage` and `verify`.
+//! The walks over the whole store: garbage collection, repair, scrub, `usage`, `verify` and `accept-loss`.
 //!
 //! One node leads each walk and keeps its marks. It hands the reading and writing to the others as short
 //! [`Task`]s, any of which may be repeated or come late. The `node` crate tests all this on whole clusters.
 
+mod accept;
 mod collector;
 mod crew;
 mod cycle;
@@ -11,12 +12,14 @@ mod mark;
 mod repair;
 mod replan;
 mod schedule;
+mod scrub;
 mod sweep;
 mod task;
 mod usage;
 mod verify;
 mod work;
 
+pub use accept::Accepted;
 pub use collector::{Collector, Pace, Parts};
 pub use jobs::{Finding, Inquiry, Job, Ticket};
 pub use task::Task;

@@ -54,7 +54,8 @@ impl Work {
     async fn expand(&self, turn: usize, parents: Vec<Address>) -> Result<Expansion> {
         self.collector.ask_any(Role::Storage, turn, &Task::Expand(parents)).await.map_err(|error| match error {
             Error::Damaged(why) => Error::Damaged(format!(
-                "a pointer block or tree node cannot be read ({why}); `nodectl verify` names the objects above it"
+                "a pointer block or tree node cannot be read ({why}); `nodectl verify` names what is lost, and \
+                 `nodectl accept-loss` gives it up"
             )),
             error => error,
         })

@@ -66,6 +66,5 @@ impl Collector {
 
 /// Not what this node can reach, so that leaders with different views do not undo each other's stand-ins.
 fn reported_down(state: &State) -> BTreeSet<DiskId> {
-    let is_up = |disk: &onefold_control::DiskInfo| disk.problem.is_none() && state.nodes[&disk.node].up;
-    state.disks.iter().filter(|(_, info)| !is_up(info)).map(|(&disk, _)| disk).collect()
+    state.disks.keys().copied().filter(|&disk| state.is_down(disk)).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use onefold_block::record::Record;
-use onefold_block::{Address, Epoch, Error, Result};
+use onefold_block::{Address, DiskId, Epoch, Error, Result, RunId};
 use onefold_control::{Survey, Verdict};
 use onefold_disk::Disk;
 use onefold_engine::{Expansion, Pass, Span};
@@ -34,6 +34,7 @@ pub enum Task {
     CompactRuns(Verdict, u32, Span),
     Check(Span),
     Survey(Survey, Pass, Span),
+    Mend(RunId),
 
     /// For each storage node: choose segments, and tell how many.
     PlanSegments,
@@ -41,6 +42,8 @@ pub enum Task {
     CompactSegment,
     /// One page of its shard of the dedup index.
     Purge(Verdict, Vec<u8>),
+    /// The next fragments of one of its disks.
+    Scrub(DiskId, RunId),
 }
 
 impl Record for Task {
@@ -98,6 +101,8 @@ impl Collector {
                 }
                 Task::Check(span) => answer(engine.check_runs(span).await),
                 Task::Survey(survey, pass, span) => answer(engine.survey(&survey, pass, span).await),
+                Task::Mend(run) => answer(Ok(engine.mend_or_note(run).await)),
+                Task::Scrub(disk, from) => answer(self.scrub_disk(disk, from).await),
                 Task::PlanSegments => answer(self.plan_segments().await),
                 Task::CompactSegment => answer(self.compact_segment().map(Ok).await),
                 Task::Purge(verdict, from) => match &self.parts.shard {

@@ -72,6 +72,8 @@ pub enum Change {
     WantCollection,
     /// It fails with `Deposed` unless the epoch is still this one.
     Collect(Epoch, Step),
+    Loss(crate::Loss),
+    Scrub(crate::ScrubStep),
 }
 
 impl State {
@@ -109,6 +111,8 @@ impl State {
             Change::Surveyed { survey, undecodable, indexed } => self.surveyed(survey, undecodable, indexed),
             Change::Remap { version, course } => self.remap(version, course)?,
             Change::Alter { shape, alteration } => self.alter(shape, &alteration)?,
+            Change::Loss(loss) => self.take_loss(loss)?,
+            Change::Scrub(step) => self.scrub.take(step)?,
             Change::WantCollection => self.collection.wanted += 1,
             Change::Collect(epoch, step) => self.collection.take(epoch, step)?,
         }

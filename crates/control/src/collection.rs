@@ -63,9 +63,10 @@ pub enum Phase {
     Discarding,
     CompactingRuns,
     CompactingDisks,
-    /// These two belong to `verify` and `usage`.
+    /// The rest belong to the other walks.
     CheckingRuns,
     WalkingObjects,
+    SalvagingMetadata,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

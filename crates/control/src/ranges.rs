@@ -67,7 +67,7 @@ impl Ranges {
         self.table.range::<[u8], _>((Excluded(key), Unbounded)).next().map(|(start, _)| &start[..])
     }
 
-    fn find(&self, wanted: impl Fn(Range) -> bool) -> Result<(Vec<u8>, Range)> {
+    pub(crate) fn find(&self, wanted: impl Fn(Range) -> bool) -> Result<(Vec<u8>, Range)> {
         let found = self.iter().find(|(_, range)| wanted(*range));
         found.map(|(start, range)| (start.to_vec(), range)).ok_or(Error::Deposed)
     }
@@ -115,6 +115,14 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// Has the owners of the chosen ranges open them afresh.
+    pub(crate) fn renew_tenures(&mut self, chosen: impl Fn(Range) -> bool) {
+        for (start, range) in self.ranges.table.clone().into_iter().filter(|(_, range)| chosen(*range)) {
+            self.grant(start, range.log, range.owner);
+            self.number += 1;
+        }
     }
 
     /// The log's range, unless the log has been claimed or checkpointed since it was sealed.

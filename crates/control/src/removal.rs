@@ -65,6 +65,9 @@ impl State {
     /// It fails with `Deposed` if the cluster has changed since the alteration was vetted.
     pub(crate) fn alter(&mut self, shape: u64, alteration: &Alteration) -> Result<()> {
         (shape == self.shape).then(|| self.make(alteration)).ok_or(Error::Deposed)?;
+        if let Alteration::Remove { force: true, .. } = alteration {
+            self.give_up_leaving_disks();
+        }
         self.upkeep.survives = self.upkeep.survives.least(self.possible());
         self.upkeep.wanted += 1;
         Ok(())

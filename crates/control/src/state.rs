@@ -33,6 +33,8 @@ pub struct State {
     /// The log of each range.
     pub logs: BTreeMap<OwnerId, LogState>,
     pub upkeep: crate::Upkeep,
+    pub losses: crate::Losses,
+    pub scrub: crate::Scrub,
     /// Derived from the root key, so that any node can check an admin request while the metadata is down.
     pub admin_key: Option<[u8; 32]>,
     /// Those of replaced root keys, so that a node which restarts with one does not bring it back.

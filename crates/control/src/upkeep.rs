@@ -90,7 +90,8 @@ impl State {
             if !needed.iter().all(|disk| self.disks.get(disk).is_none_or(|disk| disk.leaving)) {
                 return;
             }
-            self.upkeep.lost_data = true;
+            let is_accepted = |disk| self.losses.dead.get(disk) == Some(&true);
+            self.upkeep.lost_data |= !needed.iter().all(is_accepted);
         }
         // Within what was to be survived, such a run is a write that a crash cut short.
         self.upkeep.lost_data |= std::mem::take(&mut self.upkeep.overrun) && undecodable > 0;

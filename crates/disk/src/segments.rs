@@ -145,11 +145,20 @@ impl Segments {
     }
 
     pub fn read(&self, extent: &Extent, range: Range<usize>) -> Result<Bytes> {
+        self.read_directly_from(DIRECT_FROM, extent, range)
+    }
+
+    /// Checks a whole payload on the device itself, whatever the page cache has of it.
+    pub fn check(&self, extent: &Extent) -> Result<Bytes> {
+        self.matching(extent, 0, self.read_directly_from(0, extent, 0..extent.len as usize)?)
+    }
+
+    fn read_directly_from(&self, least: usize, extent: &Extent, range: Range<usize>) -> Result<Bytes> {
         if range.end > extent.len as usize {
             return Err(self.damaged(extent, "the payload is shorter than its run says"));
         }
         let (access, step) =
-            if range.len() < DIRECT_FROM { (Access::Buffered, 1) } else { (Access::Direct, ALIGN) };
+            if range.len() < least { (Access::Buffered, 1) } else { (Access::Direct, ALIGN) };
         let file = self.file(extent.place.segment, access).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => self.damaged(extent, error),
             _ => Error::Unavailable(format!("disk {}: {error}", self.service.name)),
@@ -164,11 +173,15 @@ impl Segments {
     pub fn read_checked(&self, extent: &Extent, range: Range<usize>) -> Result<Bytes> {
         let start = range.start - range.start % PAGE;
         let end = range.end.next_multiple_of(PAGE).min(extent.len as usize).max(range.end);
-        let pages = self.read(extent, start..end)?;
-        if !pages_match(&pages, extent.checksums.get(start / PAGE..).unwrap_or_default()) {
-            return Err(self.damaged(extent, "a page does not match its checksum"));
-        }
+        let pages = self.matching(extent, start, self.read(extent, start..end)?)?;
         Ok(pages.slice(range.start - start..range.end - start))
+    }
+
+    fn matching(&self, extent: &Extent, start: usize, pages: Bytes) -> Result<Bytes> {
+        match pages_match(&pages, extent.checksums.get(start / PAGE..).unwrap_or_default()) {
+            true => Ok(pages),
+            false => Err(self.damaged(extent, "a page does not match its checksum")),
+        }
     }
 
     fn damaged(&self, extent: &Extent, why: impl std::fmt::Display) -> Error {

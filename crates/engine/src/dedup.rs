@@ -220,8 +220,8 @@ impl Engine {
         // A verdict that cannot be read spares nothing.
         let spared = self.spared(view.state.collection.verdict, run).await;
         hints.retain(|(_, address)| spared.as_ref().is_ok_and(|spared| spared.block(address.number)));
-        if hints.is_empty() {
-            return hints;
+        if hints.is_empty() || view.state.losses.spoilt.contains(&run) {
+            return Vec::new();
         }
         // A cached layout may predate a repair or a restart, so a weak or old one gets a second look.
         for _ in 0..2 {

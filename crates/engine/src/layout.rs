@@ -140,7 +140,8 @@ impl View {
             return Ok(spread);
         }
         // This also catches a recoding that the first round saw half of.
-        let answers = self.ask(run, self.state.homes()).await;
+        let answers =
+            self.ask(run, self.state.homes().into_iter().filter(|it| !self.state.is_gone(it.disk))).await;
         answers.best(self).ok_or_else(|| match answers.incomplete {
             true => Error::Unavailable(format!("too few fragments of run {run} are within reach")),
             false => Error::Damaged(format!("too few fragments of run {run} are left")),

@@ -62,6 +62,7 @@ impl Engine {
         }
         tracing::error!(%run, why, "a run is damaged beyond repair");
         // No new object may lean on it. Uploading the same data again then stores it afresh.
+        self.report_spoilt(vec![run]).await?;
         if let Ok(layout) = self.layout(run).await {
             view.unindex(layout.manifest.addresses(run)).await?;
         }

@@ -124,6 +124,10 @@ impl Node {
         }
     }
 
+    pub fn disk(&self, number: usize) -> PathBuf {
+        self.plan.disk(number)
+    }
+
     /// Leaves an empty folder where each of its disks was.
     pub fn wipe(&self) {
         (0..self.plan.sizes.len()).for_each(|number| wipe(&self.plan.disk(number)));

@@ -23,4 +23,5 @@ pub use map::{Map, Stats};
 pub use maps::{Config, Maps};
 pub use snapshot::Snapshot;
 pub use transaction::Transaction;
+pub use tree::{Gap, Pruned};
 pub use value::{Tally, Value};

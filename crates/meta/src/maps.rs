@@ -1,15 +1,17 @@
 //! What the maps of one node share: the cache of tree nodes, and the memory for logs.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use onefold_block::{Address, BlockStore, LogStore, OwnerId, Result, Tenure};
 use onefold_env::Env;
 use tokio::sync::{Semaphore, watch};
 
 use crate::log::Owner;
 use crate::tree::{Nodes, Tree};
-use crate::{Map, Snapshot};
+use crate::{Gap, Map, Pruned, Snapshot};
 
 /// Larger nodes make scattered changes dearer to merge, and smaller ones make more inner nodes to cache.
 const NODE_BYTES: usize = 16 << 10;
@@ -72,6 +74,21 @@ impl Maps {
     /// The tree of two whose keys do not interleave. It reads and writes only their facing edges.
     pub async fn combine(&self, lower: Option<Address>, upper: Option<Address>) -> Result<Option<Address>> {
         Ok(self.tree(lower).combine(&self.tree(upper)).await?.root)
+    }
+
+    /// Where the tree has lost nodes within `span`, in order. It reads every node there, past the cache.
+    pub async fn gaps(&self, root: Option<Address>, span: Range<Bytes>) -> Result<Vec<Gap>> {
+        self.tree(root).gaps(span).await
+    }
+
+    /// The tree of the keys in `span` without the nodes that it has lost within `suspects`, if there are any.
+    pub async fn prune(
+        &self,
+        root: Option<Address>,
+        span: Range<Bytes>,
+        suspects: &[Gap],
+    ) -> Result<Option<Pruned>> {
+        self.tree(root).prune(span, suspects).await
     }
 
     /// The entries of any tree. The caller must keep it from being collected.

@@ -4,13 +4,20 @@ use onefold_derrick::Racks;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::damage::{Accepted, LostRange, Scrub, Scrubs, Verification};
+
 pub const STATUS: &str = "/api/v1/status";
 /// GET gives a [`Collection`]. POST asks for a cycle, and gives a [`Requested`].
 pub const GC: &str = "/api/v1/gc";
+/// GET gives [`Scrubs`]. POST asks for a pass, and gives a [`Requested`].
+pub const SCRUB: &str = "/api/v1/scrub";
 pub const BUCKETS: &str = "/api/v1/buckets";
 /// POST begins a job, and gives a [`Begun`]. The query of the first is `BUCKET/PREFIX` in hexadecimal.
 pub const USAGE: &str = "/api/v1/usage";
 pub const VERIFY: &str = "/api/v1/verify";
+/// Its query is empty or [`FORGET`].
+pub const ACCEPT_LOSS: &str = "/api/v1/accept-loss";
+pub const FORGET: &str = "forget-keys";
 /// GET, with a job's id as the query, gives a [`Job`].
 pub const JOB: &str = "/api/v1/job";
 /// POST, with an [`Alteration`] as the query, begins it and gives a [`Status`].
@@ -84,6 +91,7 @@ pub struct Status {
     /// A disk has no room, so new data is refused.
     pub full: bool,
     pub gc: Collection,
+    pub scrub: Scrubs,
     pub nodes: Vec<Node>,
     pub disks: Vec<Disk>,
 }
@@ -196,6 +204,7 @@ pub enum Job {
     Failed(String),
     Usage(Usage),
     Verified(Verification),
+    Accepted(Accepted),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -204,17 +213,6 @@ pub struct Usage {
     pub logical_bytes: u64,
     /// After deduplication and compression, before parity.
     pub freeable_bytes: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Verification {
-    pub objects: u64,
-    /// Runs in which parity undid damage.
-    pub repaired: u64,
-    pub damaged_objects: u64,
-    /// As `BUCKET/KEY`.
-    pub damaged: Vec<String>,
-    pub damaged_metadata: bool,
 }
 
 #[derive(Serialize, Deserialize)]

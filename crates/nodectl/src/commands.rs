@@ -68,7 +68,17 @@ enum Command {
     },
     /// Read everything that is stored, repair what parity can, and name each damaged object
     Verify(Waiting),
-    /// Wait for a usage or verify that was begun with --no-wait, and show its result
+    /// Read every fragment on every disk, and repair those that have rotted
+    Scrub(Waiting),
+    /// After more failures than were to be survived: give up what is lost, and put the rest back in service
+    AcceptLoss {
+        /// Also treat the keys of lost key ranges as deleted, so that listings pass over them
+        #[arg(long)]
+        forget_keys: bool,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Wait for a usage, verify or accept-loss that was begun with --no-wait, and show its result
     Job {
         #[arg(value_parser = job_id)]
         id: String,
@@ -204,6 +214,11 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
             begin_job(&client, json, &format!("{}?{path}", api::USAGE), waiting).await
         }
         Command::Verify(waiting) => begin_job(&client, json, api::VERIFY, waiting).await,
+        Command::Scrub(waiting) => scrub(&client, json, waiting).await,
+        Command::AcceptLoss { forget_keys, waiting } => {
+            let path = format!("{}?{}", api::ACCEPT_LOSS, if forget_keys { api::FORGET } else { "" });
+            begin_job(&client, json, path.trim_end_matches('?'), waiting).await
+        }
         Command::Job { id } => finish_job(&client, json, &id).await,
         Command::Plan { .. } => unreachable!("it needs no client"),
         Command::MetricsToken => {
@@ -211,6 +226,20 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
             print(json, &serde_json::json!({ "token": token }), |_| token.clone())
         }
     }
+}
+
+async fn scrub(client: &Client, json: bool, waiting: Waiting) -> Result<()> {
+    let requested: Requested = client.post(api::SCRUB).await?;
+    if waiting.no_wait {
+        return print(json, &requested, |_| "A scrub will begin; `nodectl status` shows it".into());
+    }
+    let scrub = jobs::scrub(client, requested.request).await?;
+    print(json, &scrub, api::Scrub::show)?;
+    ensure!(
+        scrub.damaged_objects == 0 && scrub.error.is_none(),
+        "some data is damaged beyond repair; `nodectl verify` names it"
+    );
+    Ok(())
 }
 
 async fn begin_job(client: &Client, json: bool, path: &str, waiting: Waiting) -> Result<()> {
@@ -225,13 +254,11 @@ async fn finish_job(client: &Client, json: bool, id: &str) -> Result<()> {
     match jobs::job(client, id).await? {
         Job::Usage(usage) => print(json, &usage, show::usage),
         Job::Verified(found) => {
-            print(json, &found, show::verification)?;
-            ensure!(
-                found.damaged_objects == 0 && !found.damaged_metadata,
-                "some data is damaged beyond repair"
-            );
+            print(json, &found, api::Verification::show)?;
+            ensure!(found.is_sound(), "some data is damaged beyond repair");
             Ok(())
         }
+        Job::Accepted(accepted) => print(json, &accepted, api::Accepted::show),
         Job::Failed(why) => bail!(why),
         Job::Running(_) => bail!("the job has not ended"),
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use crate::api::{self, Collection, Cycle, Job, Progress};
+use crate::api::{self, Collection, Cycle, Job, Progress, Scrub, Scrubs};
 use crate::client::{CallError, Client};
 use crate::show;
 
@@ -61,6 +61,12 @@ pub async fn cycle(client: &Client, request: u64) -> Result<Cycle> {
         Cycle { error: Some(error), .. } => bail!("garbage collection stopped short: {error}"),
         cycle => Ok(cycle),
     }
+}
+
+/// The first pass that began after the request.
+pub async fn scrub(client: &Client, request: u64) -> Result<Scrub> {
+    let ended = |scrubs: Scrubs| scrubs.last.filter(|last| last.request >= request).ok_or(scrubs.running);
+    follow(client, api::SCRUB, ended).await
 }
 
 /// It is no longer running.

@@ -4,6 +4,7 @@ pub mod api;
 pub mod auth;
 mod client;
 mod commands;
+mod damage;
 mod jobs;
 mod plan;
 mod shape;

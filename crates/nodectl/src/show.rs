@@ -6,7 +6,6 @@ use bytesize::ByteSize;
 
 use crate::api::{
     Bucket, Buckets, Collection, Cycle, Disk, DiskState, Health, Node, Progress, Repair, Role, Status, Usage,
-    Verification,
 };
 
 pub fn size(bytes: u64) -> String {
@@ -68,7 +67,9 @@ pub fn safety(status: &Status) -> String {
         },
         status.full.then(|| "full, so new data is refused".to_owned()),
         status.voters_changing.then(|| "changing voters".to_owned()),
-        status.lost_data.then(|| "some data was lost with too many disks at once".to_owned()),
+        status
+            .lost_data
+            .then(|| "some data was lost with too many disks at once: see `nodectl verify`".to_owned()),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
@@ -154,7 +155,7 @@ fn percent(progress: &Progress) -> Option<u64> {
     (100 * progress.done).checked_div(progress.total?).map(|percent| percent.min(100))
 }
 
-fn progress(progress: &Progress) -> String {
+pub fn progress(progress: &Progress) -> String {
     let so_far = (progress.done > 0).then(|| format!("{} so far", progress.done));
     // Seconds are noise once minutes are left.
     let rounded = |left: u64| Duration::from_secs(if left < 120 { left } else { left / 60 * 60 });
@@ -198,17 +199,6 @@ pub fn usage(usage: &Usage) -> String {
     ])
 }
 
-pub fn verification(found: &Verification) -> String {
-    let metadata = if found.damaged_metadata { ", and some metadata" } else { "" };
-    let summary = fields([
-        ("Checked", count(found.objects, "object")),
-        ("Repaired", count(found.repaired, "run")),
-        ("Damaged", format!("{}{metadata}", count(found.damaged_objects, "object"))),
-    ]);
-    let names = listing(["DAMAGED"], found.damaged.iter().map(|name| vec![name.clone()]));
-    if found.damaged.is_empty() { summary } else { format!("{summary}\n\n{names}") }
-}
-
 pub fn status(status: &Status) -> String {
     let held = match (status.objects, status.buckets, status.logical_bytes) {
         (Some(objects), Some(buckets), Some(bytes)) => {
@@ -226,6 +216,7 @@ pub fn status(status: &Status) -> String {
         ("Stored", format!("{} after deduplication and compression{saving}", size(status.stored_bytes))),
         ("On disk", format!("{} with parity and logs", size(status.raw_bytes))),
         ("Garbage", collection(&status.gc)),
+        ("Scrub", status.scrub.show()),
     ];
     let parts = [
         Some(fields(summary)),

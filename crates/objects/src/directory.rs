@@ -79,19 +79,23 @@ impl Objects {
                 }
                 None => {}
             }
-            let bucket = Arc::new(Bucket {
-                id: BucketId(state.next_id()),
-                name: name.into(),
-                owner,
-                created: Timestamp::now(&self.env),
-                region: region.into(),
-                versioning: Versioning::Off,
-                object_lock: false,
-                default_retention: None,
-            });
+            let bucket = self.new_bucket(BucketId(state.next_id()), owner, name, region);
             Ok((vec![Edit::Issue(LastId(bucket.id.0)), Edit::PutBucket(bucket.clone())], bucket))
         };
         self.edit(decide).await
+    }
+
+    pub(crate) fn new_bucket(&self, id: BucketId, owner: AccountId, name: &str, region: &str) -> Arc<Bucket> {
+        Arc::new(Bucket {
+            id,
+            name: name.into(),
+            owner,
+            created: Timestamp::now(&self.env),
+            region: region.into(),
+            versioning: Versioning::Off,
+            object_lock: false,
+            default_retention: None,
+        })
     }
 
     fn new_root(&self, key: &KeyPair) -> Account {

@@ -53,4 +53,6 @@ pub enum Refusal {
     KeyRevoked,
     #[error("the bucket belongs to another account")]
     NotOwner,
+    #[error("the request reaches a range of keys that was lost; `nodectl verify` names it")]
+    KeysLost,
 }

@@ -42,6 +42,23 @@ const UPLOADS: u8 = 2;
 /// The rank of the one version that a key has in a bucket that never had versioning. It is the oldest.
 pub const UNVERSIONED: u64 = 0;
 
+pub fn everything() -> Range<Bytes> {
+    Bytes::new()..Bytes::from_static(END)
+}
+
+/// The entries that start with `prefix`.
+pub fn under(prefix: &'static [u8]) -> Range<Bytes> {
+    Bytes::from_static(prefix)..end_of(prefix)
+}
+
+pub fn overlap(a: &Range<Bytes>, b: &Range<Bytes>) -> Option<Range<Bytes>> {
+    Some((&a.start).max(&b.start).clone()..(&a.end).min(&b.end).clone()).filter(|both| !both.is_empty())
+}
+
+pub fn reaches_catalog(span: &Range<Bytes>) -> bool {
+    overlap(span, &under(CATALOG)).is_some()
+}
+
 pub fn account(id: AccountId) -> Bytes {
     [ACCOUNTS, &id.0.to_be_bytes()].concat().into()
 }

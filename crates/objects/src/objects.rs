@@ -11,7 +11,7 @@ use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
     Algorithm, Attributes, Bucket, Checksum, Conditions, Data, Details, ETag, Listing, Object, Objects, Page,
-    Result, Role, Scope, Summary,
+    Refusal, Result, Role, Scope, Summary,
 };
 
 impl Objects {
@@ -32,7 +32,11 @@ impl Objects {
             match rest {
                 Rest::From(next) => from = next,
                 Rest::Nothing => return Ok(page),
-                Rest::NoRoom => return Ok(page.truncated()),
+                // What precedes the gap is a page of its own, and asking for the next gives the error.
+                Rest::Lost if listing.limit > 0 && page.items.is_empty() && page.prefixes.is_empty() => {
+                    return Err(Refusal::KeysLost.into());
+                }
+                Rest::NoRoom | Rest::Lost => return Ok(page.truncated()),
             }
         }
     }

@@ -24,12 +24,12 @@ pub trait Query: Serialize + DeserializeOwned + Send + Sync {
 
     fn place(&self, bucket: &Bucket) -> Bytes;
 
-    /// `view` holds the keys from the query's place up to `end`.
+    /// `view` holds the keys from the query's place up to the end of `held`.
     fn answer(
         &self,
         view: &Snapshot,
         bucket: &Bucket,
-        end: &Bytes,
+        held: &Held,
     ) -> impl Future<Output = Result<Self::Answer>> + Send;
 }
 
@@ -45,7 +45,7 @@ impl<Q: Query> Call for Checked<Q> {
     async fn serve(&self, held: &Held, _: Option<u64>) -> Result<Q::Answer, Miss> {
         let view = held.map.snapshot().await?;
         held.admit(self.version)?;
-        Ok(self.request.answer(&view, &self.bucket, &held.end).await?)
+        Ok(self.request.answer(&view, &self.bucket, held).await?)
     }
 }
 
@@ -62,14 +62,19 @@ impl Query for GetObject {
         Space::objects(bucket.id).family(&self.key).into()
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Bytes) -> Result<Object> {
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Object> {
         let family = Space::objects(bucket.id).family(&self.key);
-        Ok(current(view, bucket, &family).await?.ok_or(Refusal::NoSuchKey)?)
+        Ok(current(view, held, bucket, &family).await?.ok_or(Refusal::NoSuchKey)?)
     }
 }
 
 /// The key's newest version, unless that is a delete marker.
-pub async fn current(view: &Snapshot, bucket: &Bucket, family: &Family) -> Result<Option<Object>> {
+pub async fn current(
+    view: &Snapshot,
+    held: &Held,
+    bucket: &Bucket,
+    family: &Family,
+) -> Result<Option<Object>> {
     let newest = match bucket.versioning {
         Versioning::Off => view.get(&family.version(UNVERSIONED)).await?,
         Versioning::Enabled | Versioning::Suspended => {
@@ -77,7 +82,15 @@ pub async fn current(view: &Snapshot, bucket: &Bucket, family: &Family) -> Resul
             view.scan(&from, &end_of(&from)).next().await?.map(|(_, value)| value)
         }
     };
+    if newest.is_none() && may_have_lost(held, family) {
+        return Err(Refusal::KeysLost.into());
+    }
     Ok(newest.map(Object::from_value).transpose()?.filter(|object| !object.summary.delete_marker))
+}
+
+pub fn may_have_lost(held: &Held, family: &Family) -> bool {
+    let versions = family.versions();
+    held.may_have_lost(&versions, &end_of(&versions))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,6 +107,8 @@ pub enum Rest {
     /// A key that the page has no room for.
     NoRoom,
     From(Offset),
+    /// A lost key range.
+    Lost,
 }
 
 impl ListObjects {
@@ -113,12 +128,17 @@ impl Query for ListObjects {
         self.begin(bucket).1.start
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, end: &Bytes) -> Result<Self::Answer> {
-        let (mut pager, span) = self.begin(bucket);
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Self::Answer> {
+        let ((mut pager, span), end, state) = (self.begin(bucket), &held.end, held.control.state());
         let mut entries = view.scan(&span.start, end.min(&span.end));
         let mut resume = end.clone();
         let mut previous: Option<Place> = None;
+        // No gap before this can have held a key that the page should show.
+        let mut covered = span.start.clone();
         while let Some((entry, value)) = entries.next().await? {
+            if state.losses.reach(&covered, &entry) {
+                return Ok((pager.page, Rest::Lost));
+            }
             let place = Place::new(entry)?;
             // Most keys have one entry, so a seek is spent only on meeting a second.
             if !place.is_version() || previous.as_ref().is_some_and(|seen| seen.family() == place.family()) {
@@ -131,12 +151,15 @@ impl Query for ListObjects {
                     Step::Next => {}
                     Step::Seek(to) => {
                         entries.seek(&to);
-                        resume = resume.max(to);
+                        (resume, covered) = (resume.max(to.clone()), to);
                     }
                     Step::Done => return Ok((pager.page, Rest::NoRoom)),
                 }
             }
             previous = Some(place);
+        }
+        if state.losses.reach(&covered, end.min(&span.end)) {
+            return Ok((pager.page, Rest::Lost));
         }
         Ok((pager.page, if resume < span.end { Rest::From(Offset::of(&resume)) } else { Rest::Nothing }))
     }
@@ -168,7 +191,7 @@ impl Query for ListParts {
         Space::objects(bucket.id).family(&self.key).into()
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Bytes) -> Result<Parts> {
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Held) -> Result<Parts> {
         let family = Space::objects(bucket.id).family(&self.key);
         read_parts(view, &family, self.upload, self.after, self.limit).await
     }
@@ -221,8 +244,8 @@ impl Query for ReadUploadIndex {
         Space::upload_index(bucket.id).at(&self.from)
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, end: &Bytes) -> Result<Self::Answer> {
-        let to = end_of(&Space::upload_index(bucket.id).prefix(&self.prefix));
+    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Self::Answer> {
+        let (to, end) = (end_of(&Space::upload_index(bucket.id).prefix(&self.prefix)), &held.end);
         let mut entries = view.scan(&self.place(bucket), end.min(&to));
         let mut found = Vec::new();
         while found.len() < self.limit

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::future::try_join_all;
 use onefold_block::{BlockStore, Handler, LogStore, Messenger, NodeId};
 use onefold_content::Contents;
@@ -121,7 +120,7 @@ impl Objects {
     }
 
     pub async fn usage(&self) -> Result<Usage> {
-        let found = self.ranges.sweep(Bytes::new()..Bytes::from_static(layout::END), Task::Measure).await?;
+        let found = self.ranges.sweep(layout::everything(), Task::Measure).await?;
         let buckets = self.read_fresh(|state| state.buckets.len() as u64).await?;
         let (tally, carried_bytes) = (found.tally, found.carried_bytes);
         Ok(Usage { buckets, objects: tally.objects, logical_bytes: tally.bytes, carried_bytes })

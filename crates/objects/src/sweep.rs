@@ -88,10 +88,10 @@ impl Call for Sweep {
             Task::FindVersion => {
                 let mut entries = held.map.snapshot().await?.scan(from, to);
                 while !findings.has_version
-                    && let Some((entry, _)) = entries.next().await?
+                    && let Some((entry, value)) = entries.next().await?
                 {
                     let place = Place::new(entry)?;
-                    findings.has_version = place.is_version();
+                    findings.has_version = place.is_version() && value.tally.objects > 0;
                     entries.seek(&end_of(place.family()));
                 }
             }

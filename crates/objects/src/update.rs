@@ -12,10 +12,10 @@ use crate::assemble::find_part;
 use crate::catalog::plain;
 use crate::checked::Checked;
 use crate::layout::{Family, Space, UNVERSIONED, end_of};
-use crate::query::{current, read_parts, read_upload};
+use crate::query::{current, may_have_lost, read_parts, read_upload};
 use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
-use crate::version::Draft;
+use crate::version::{Draft, delete_marker};
 use crate::{
     Bucket, ChosenPart, Conditions, Part, PartNumber, Result, Summary, Timestamp, Upload, UploadId, VersionId,
 };
@@ -82,7 +82,7 @@ impl Call for Checked<Update> {
             held.admit_claim(self.epoch)?;
         }
         let now = Timestamp::now(&held.env);
-        let outcome = self.request.change.apply(&mut transaction, &self.bucket, &family, now).await;
+        let outcome = self.request.change.apply(&mut transaction, held, &self.bucket, &family, now).await;
         // A refusal has written nothing, and its commit proves that what it read was current.
         match (transaction.commit().await, outcome) {
             (Ok(()), outcome) => Ok(outcome?),
@@ -109,6 +109,7 @@ impl Change {
     async fn apply(
         &self,
         transaction: &mut Transaction,
+        held: &Held,
         bucket: &Bucket,
         family: &Family,
         now: Timestamp,
@@ -124,12 +125,16 @@ impl Change {
         };
         match *self {
             Self::Put { ref draft, ref conditions } => {
-                check(conditions, transaction.view(), bucket, family).await?;
+                check(conditions, transaction.view(), held, bucket, family).await?;
                 return put(transaction, draft);
             }
             Self::Delete { ref conditions } => {
-                check(conditions, transaction.view(), bucket, family).await?;
-                transaction.delete(family.version(UNVERSIONED));
+                check(conditions, transaction.view(), held, bucket, family).await?;
+                // Among lost keys, only a marker tells that this one is known to be absent.
+                match may_have_lost(held, family) {
+                    true => transaction.put(family.version(UNVERSIONED), delete_marker(bucket.owner, now)),
+                    false => transaction.delete(family.version(UNVERSIONED)),
+                }
             }
             Self::CreateUpload(ref upload) => transaction.put(family.upload(upload.id), plain(upload)),
             Self::PutPart { upload, part, ref content } => {
@@ -142,7 +147,7 @@ impl Change {
                 let view = transaction.view();
                 let stored = read_parts(view, family, upload, None, PartNumber::MAX.into()).await?;
                 parts.iter().try_for_each(|chosen| find_part(&stored, chosen).map(drop))?;
-                check(conditions, view, bucket, family).await?;
+                check(conditions, view, held, bucket, family).await?;
                 drop_upload(transaction, upload);
                 return put(transaction, draft);
             }
@@ -158,10 +163,16 @@ impl Change {
 }
 
 /// Reads nothing when there is nothing to check, so that a plain write never waits for the tree.
-async fn check(conditions: &Conditions, view: &Snapshot, bucket: &Bucket, family: &Family) -> Result<()> {
+async fn check(
+    conditions: &Conditions,
+    view: &Snapshot,
+    held: &Held,
+    bucket: &Bucket,
+    family: &Family,
+) -> Result<()> {
     if conditions.is_empty() {
         return Ok(());
     }
-    let object = current(view, bucket, family).await?;
+    let object = current(view, held, bucket, family).await?;
     Ok(conditions.check(object.map(|object| object.summary.etag))?)
 }

@@ -110,6 +110,15 @@ impl Object {
     }
 }
 
+/// It counts as no object.
+pub(crate) fn delete_marker(owner: AccountId, modified: Timestamp) -> Value {
+    let (id, etag) = (VersionId::Null, ETag::whole([0; 16]));
+    let mut bytes =
+        Summary { id, delete_marker: true, owner, modified, size: 0, etag, checksum: None }.encode();
+    Details::default().encode_into(&mut bytes);
+    Value { bytes: bytes.into(), ..Value::default() }
+}
+
 /// An object before its key's owner has named and dated the version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Draft {

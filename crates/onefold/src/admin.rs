@@ -15,7 +15,7 @@ use onefold_nodectl::auth::AdminKey;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 
-use crate::{collection, metrics, shape, status};
+use crate::{collection, damage, metrics, shape, status};
 
 pub struct Admin {
     /// Unset while the node starts.
@@ -71,8 +71,8 @@ impl Admin {
         let (node, path) = (self.node.get(), request.uri.path());
         let reads = [Method::GET, Method::HEAD].contains(&request.method);
         let is_allowed = match path {
-            api::USAGE | api::VERIFY | api::SHAPE => request.method == Method::POST,
-            api::GC => reads || request.method == Method::POST,
+            api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE => request.method == Method::POST,
+            api::GC | api::SCRUB => reads || request.method == Method::POST,
             "/health/live" | "/health/ready" | "/metrics" | api::STATUS | api::BUCKETS | api::JOB => reads,
             _ => return failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
         };
@@ -94,11 +94,17 @@ impl Admin {
     async fn serve(&self, node: &Node, path: &str, query: &str, reads: bool) -> Reply {
         match path {
             api::STATUS => json(StatusCode::OK, &status::gather(node).await),
-            api::GC if reads && !node.control.has_majority() => {
+            api::GC | api::SCRUB if reads && !node.control.has_majority() => {
                 failure(StatusCode::SERVICE_UNAVAILABLE, "no majority of the voters is in reach")
             }
             api::GC if reads => json(StatusCode::OK, &collection::describe(&node.control.state().collection)),
             api::GC => outcome(collection::request(node).await),
+            api::SCRUB if reads => json(StatusCode::OK, &damage::scrubs(&node.control.state().scrub)),
+            api::SCRUB => outcome(damage::request_scrub(node).await),
+            api::ACCEPT_LOSS => match damage::acceptance(query) {
+                Some(inquiry) => outcome(collection::begin(node, inquiry).await),
+                None => failure(StatusCode::BAD_REQUEST, "the query is neither empty nor forget-keys"),
+            },
             api::BUCKETS => outcome(collection::buckets(node).await),
             api::VERIFY => outcome(collection::begin(node, Inquiry::Verify).await),
             api::USAGE => match collection::usage_inquiry(query) {

@@ -1,11 +1,13 @@
 //! The admin API's documents about garbage collection, jobs and buckets.
 
 use anyhow::Result;
-use onefold_collect::{Finding, Inquiry, Ticket, Usage, Verification};
+use onefold_collect::{Accepted, Finding, Inquiry, Ticket, Usage};
 use onefold_control::{Collection, Outcome, Phase, Progress};
 use onefold_node::Node;
 use onefold_nodectl::api;
 use onefold_objects::BucketUsage;
+
+use crate::damage::verification;
 
 fn progress(Progress { phase, done, total }: Progress) -> api::Progress {
     let phase = match phase {
@@ -15,6 +17,7 @@ fn progress(Progress { phase, done, total }: Progress) -> api::Progress {
         Phase::CompactingDisks => "compacting disks",
         Phase::CheckingRuns => "checking runs",
         Phase::WalkingObjects => "walking objects",
+        Phase::SalvagingMetadata => "salvaging metadata",
     };
     api::Progress { phase: phase.into(), done, total, seconds_left: None }
 }
@@ -70,15 +73,9 @@ pub async fn job(node: &Node, ticket: Ticket) -> Result<api::Job> {
         Some(Ok(Finding::Usage(Usage { objects, logical_bytes, freeable_bytes }))) => {
             api::Job::Usage(api::Usage { objects, logical_bytes, freeable_bytes })
         }
-        Some(Ok(Finding::Verified(found))) => {
-            let Verification { objects, repaired, damaged_objects, damaged, damaged_metadata } = found;
-            api::Job::Verified(api::Verification {
-                objects,
-                repaired,
-                damaged_objects,
-                damaged,
-                damaged_metadata,
-            })
+        Some(Ok(Finding::Verified(found))) => api::Job::Verified(verification(found)),
+        Some(Ok(Finding::Accepted(Accepted { given_up, found }))) => {
+            api::Job::Accepted(api::Accepted { given_up, found: verification(found) })
         }
     })
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod collection;
 mod config_file;
+mod damage;
 mod metrics;
 mod root_key;
 mod serve;

@@ -22,6 +22,7 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
     let (repair, left) = (status.repair.as_ref(), |repair: &Repair| {
         repair.progress.total.unwrap_or(0).saturating_sub(repair.progress.done)
     });
+    let (scrubbing, last_scrub) = (status.scrub.running.as_ref(), status.scrub.last.as_ref());
     for (name, help, value) in [
         (
             "healthy",
@@ -62,6 +63,21 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
             last_cycle.map(|last| last.ended),
         ),
         ("gc_live_blocks", "Blocks that the last cycle spared", last_cycle.map(|last| last.live_blocks)),
+        ("scrub_running", "Whether a scrub is under way", Some(scrubbing.is_some().into())),
+        ("scrub_read_bytes", "Bytes that the running scrub has read", scrubbing.map(|it| it.done)),
+        ("scrub_total_bytes", "Bytes that it has to read in all", scrubbing.and_then(|it| it.total)),
+        ("scrub_seconds_left", "At its pace so far", scrubbing.and_then(|it| it.seconds_left)),
+        ("scrub_last_end_seconds", "When the last scrub ended", last_scrub.map(|last| last.ended)),
+        (
+            "scrub_damaged_objects",
+            "Objects that it found beyond repair",
+            last_scrub.map(|it| it.damaged_objects),
+        ),
+        (
+            "scrub_missed_disks",
+            "Disks that it could not read to the end",
+            last_scrub.map(|it| it.missed_disks),
+        ),
         ("ranges", "Key ranges that this node owns", Some(stats.ranges)),
         ("metadata_log_bytes", "Memory held by updates that are not merged yet", Some(stats.log_bytes)),
     ] {
@@ -83,6 +99,8 @@ pub fn snapshot(node: &Node, status: &Status) -> Registry {
         ("gc_cycles", "Cycles of garbage collection that the cluster has completed", status.gc.completed),
         ("gc_failures", "Cycles that stopped short", status.gc.failed),
         ("gc_freed_bytes", "Bytes that the cluster has freed, before parity", status.gc.freed_bytes),
+        ("scrubs", "Scrubs that the cluster has completed", status.scrub.completed),
+        ("scrub_repaired_runs", "Runs that they repaired", status.scrub.repaired),
         ("forwarded_calls", "Metadata calls sent to the owners of other ranges", stats.forwarded),
         ("merges", "Merges of the metadata log into its tree", stats.merges),
         ("merge_failures", "Merges that failed and were tried again", stats.merge_failures),

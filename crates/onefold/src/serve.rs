@@ -102,7 +102,11 @@ fn node_config(settings: &Settings, rpc: Option<Rpc>) -> Result<onefold_node::Co
         survive: settings.survive,
         memory: settings.node.memory,
         balance: onefold_objects::Balance::default(),
-        gc: Pace { interval: settings.node.gc_interval, ..Pace::default() },
+        gc: Pace {
+            interval: settings.node.gc_interval,
+            scrub_interval: settings.node.scrub_interval,
+            ..Pace::default()
+        },
     })
 }
 

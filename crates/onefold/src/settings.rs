@@ -98,6 +98,9 @@ pub struct NodeFlags {
     /// How often to collect garbage while the disks have room. The leading storage node's setting counts
     #[arg(long, env = "ONEFOLD_GC_INTERVAL", value_name = "TIME", value_parser = time, default_value = "1h")]
     pub gc_interval: Duration,
+    /// How often to read every fragment and repair what has rotted. The leading storage node's setting counts
+    #[arg(long, env = "ONEFOLD_SCRUB_INTERVAL", value_name = "TIME", value_parser = time, default_value = "7d")]
+    pub scrub_interval: Duration,
     /// error, warn, info or debug
     #[arg(long, env = "ONEFOLD_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: tracing::Level,

@@ -62,6 +62,7 @@ pub async fn gather(node: &Node) -> api::Status {
         raw_bytes: disks.iter().map(|disk| disk.raw_bytes).sum(),
         full: !state.full.is_empty(),
         gc: crate::collection::describe(&state.collection),
+        scrub: crate::damage::scrubs(&state.scrub),
         nodes: nodes(node, &state),
         disks,
     }

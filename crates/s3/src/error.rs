@@ -95,7 +95,12 @@ impl From<onefold_block::Error> for Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
+        let mut sentence = format!("{refusal}.");
+        sentence[..1].make_ascii_uppercase();
         let code = match refusal {
+            Refusal::KeysLost => {
+                return Self::custom("KeyRangeLost", StatusCode::INTERNAL_SERVER_ERROR, sentence);
+            }
             Refusal::NoSuchBucket => Code::NoSuchBucket,
             Refusal::KeyRevoked => Code::InvalidAccessKeyId,
             Refusal::NotOwner => Code::AccessDenied,
@@ -115,8 +120,6 @@ impl From<Refusal> for Error {
             | Refusal::WrongScheme
             | Refusal::WrongSize => Code::InvalidRequest,
         };
-        let mut sentence = format!("{refusal}.");
-        sentence[..1].make_ascii_uppercase();
         Self::new(code, sentence)
     }
 }

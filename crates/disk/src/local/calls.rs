@@ -12,9 +12,11 @@ use onefold_block::{Error, RecordNumber, Result, RunId};
 
 use super::{LocalDisk, Parts};
 use crate::appender::Book;
+use crate::frame::Extent;
 use crate::logs;
 use crate::orders::{MOST_ORDERS, Order};
 use crate::reserve::Claim;
+use crate::segments::Segments;
 use crate::{
     Check, Disk, Floor, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Payload, Purpose, Usage,
 };
@@ -31,21 +33,35 @@ impl Parts {
         admits(&floor).then(|| self.fragments.append(orders, claim)).ok_or(Error::Deposed)
     }
 
-    fn read(&self, key: &FragmentKey, range: Range<usize>, check: Check) -> Result<Option<Bytes>> {
+    fn read(
+        &self,
+        key: &FragmentKey,
+        read: impl Fn(&Segments, &Extent) -> Result<Bytes>,
+    ) -> Result<Option<Bytes>> {
         let book = &self.fragments.book;
         let locate = || book.locate(key).map_err(|error| self.service.fail(error));
         let mut location = locate()?;
         while let Some(before) = location {
-            let bytes = match check {
-                Check::Caller => book.segments().read(&before.extent, range.clone()),
-                Check::Disk => book.segments().read_checked(&before.extent, range.clone()),
-            };
+            let bytes = read(book.segments(), &before.extent);
             location = locate()?;
             if location.as_ref().is_some_and(|after| after.extent.place == before.extent.place) {
                 return bytes.map(Some);
             }
         }
         Ok(None)
+    }
+}
+
+impl LocalDisk {
+    /// Reads the fragment from the device, and fails with `Damaged` if it has rotted. One that is gone passes.
+    pub async fn check(&self, head: &FragmentHead) -> Result<()> {
+        self.0.service.check()?;
+        let (key, turn) = (head.key, self.0.depth.enter(head.shape.fragment_len as usize).await);
+        self.wait_for(move |disk| {
+            let _turn = turn;
+            disk.read(&key, Segments::check).map(drop)
+        })
+        .await
     }
 }
 
@@ -109,7 +125,10 @@ impl Disk for LocalDisk {
         let turn = self.0.depth.enter(range.len()).await;
         self.wait_for(move |disk| {
             let _turn = turn;
-            disk.read(&key, range, check)
+            disk.read(&key, |segments, extent| match check {
+                Check::Caller => segments.read(extent, range.clone()),
+                Check::Disk => segments.read_checked(extent, range.clone()),
+            })
         })
         .await
     }

@@ -3,7 +3,8 @@
 //! A block that this does not vouch for may still be readable. Only reading it by its address tells.
 
 use futures::future::join_all;
-use onefold_block::{Address, Block, Error, Result};
+use onefold_block::{Address, Block, Error, Result, RunId};
+use onefold_control::{Change, Loss};
 use onefold_disk::Check;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -40,7 +41,7 @@ impl Engine {
             match self.check_run(&view, spread).await {
                 Ok(sound) => checked.sound.insert_all(&sound),
                 Err(Error::Damaged(_)) => {
-                    checked.repaired += u64::from(self.mend(&view, run).await == Ok(Found::Sound));
+                    checked.repaired += u64::from(self.mend_or_note(run).await == Some(true));
                 }
                 Err(error) => tracing::debug!(%run, %error, "a run was not checked"),
             }
@@ -78,6 +79,23 @@ impl Engine {
             sound.map(|(number, entry)| Address { run, number, fingerprint: entry.fingerprint }).collect()
         };
         Ok(self.0.env.cpu.run_sized(shape.body_len as usize, check).await)
+    }
+
+    /// Whether the damaged run is whole again. None if that must wait, in which case it is tried again later.
+    pub async fn mend_or_note(&self, run: RunId) -> Option<bool> {
+        let mended = self.mend(&self.view(), run).await.ok();
+        if mended.is_none() {
+            self.0.damaged.lock().insert(run);
+        }
+        mended.map(|found| found == Found::Sound)
+    }
+
+    /// Tells every node that these runs are beyond repair, whatever its hints and cached layouts say.
+    pub async fn report_spoilt(&self, runs: Vec<RunId>) -> Result<()> {
+        if !runs.iter().all(|run| self.0.control.state().losses.spoilt.contains(run)) {
+            self.0.control.change(Change::Loss(Loss::Runs(runs))).await?;
+        }
+        Ok(())
     }
 
     /// Reads one block as a client would, and returns its children.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use onefold_block::{DiskId, Error, OwnerId, RecordNumber, Result};
-use onefold_control::{Change, Claim, LogState, State};
+use onefold_control::{Change, Claim, LogState, Loss, State};
 use onefold_disk::{LogId, Payload};
 use tokio::time::timeout;
 
@@ -30,8 +30,17 @@ impl Engine {
         let view = View { state, ..self.view() };
         let old =
             Quorum { log: LogId { owner, generation: claimed.generation }, disks: claimed.disks.clone() };
-        let records =
-            if old.disks.is_empty() { Vec::new() } else { close(&view, &old, claimed.first).await? };
+        let is_accepted = view.state.lost_logs().get(&owner).copied();
+        let records = match close(&view, &old, claimed.first, is_accepted == Some(true)).await {
+            Err(lost @ Error::Damaged(_)) if is_accepted.is_none() => {
+                self.0
+                    .control
+                    .change(Change::Loss(Loss::Log { owner, generation: old.log.generation }))
+                    .await?;
+                return Err(lost);
+            }
+            records => records?,
+        };
 
         let new = Quorum::choose(&view, LogId { owner, generation: claimed.claimed });
         let (mut first, mut batch, mut bytes) = (claimed.first, Vec::new(), 0);
@@ -72,44 +81,54 @@ impl Engine {
 ///
 /// A committed record is on a majority, so any fenced majority has it. A record is sent only after the
 /// one before has committed, so a gap in what they hold between them can only be damage.
-async fn close(view: &View, old: &Quorum, first: RecordNumber) -> Result<Vec<Bytes>> {
+///
+/// It fails with `Damaged` only if no disk that may come back could help. With `salvage` it then gives the
+/// records that are left.
+async fn close(view: &View, old: &Quorum, first: RecordNumber, salvage: bool) -> Result<Vec<Bytes>> {
     let fence = |disk: DiskId| async move { Ok((disk, view.disk(disk)?.fence(old.log).await?)) };
-    let mut calls: FuturesUnordered<_> = old.disks.iter().copied().map(fence).collect();
+    let members = old.disks.iter().copied().filter(|&disk| !view.state.is_gone(disk));
+    let mut calls: FuturesUnordered<_> = members.map(fence).collect();
     let mut holders: BTreeMap<RecordNumber, Vec<DiskId>> = BTreeMap::new();
-    let (mut certain, mut cause) = (0, no_majority());
-    loop {
-        // Every disk in service is heard. Rot in one's last frame looks like a tear, and may hide a record.
-        let answer: Option<Result<_>> = match timeout(SILENCE, calls.next()).await {
-            Ok(answer) => answer,
-            Err(_) if certain >= old.majority() => None,
-            Err(_) => continue,
-        };
+    let (mut certain, mut silent) = (0, None);
+    // Every disk in service is heard. Rot in one's last frame looks like a tear, and may hide a record.
+    while !calls.is_empty() {
+        let answer: Result<Option<Result<_>>, _> = timeout(SILENCE, calls.next()).await;
         match answer {
-            Some(Ok((disk, tail))) => {
-                if tail.doubtful {
-                    cause = Error::Damaged("the end of the log is damaged on too many disks".into());
-                }
+            Ok(Some(Ok((disk, tail)))) => {
                 certain += usize::from(!tail.doubtful);
                 let numbers = tail.numbers.into_iter().filter(|&number| number >= first);
                 numbers.for_each(|number| holders.entry(number).or_default().push(disk));
             }
-            Some(Err(error)) => cause = error,
-            None if certain >= old.majority() => break,
-            None => return Err(cause),
+            Ok(Some(Err(error))) => silent = Some(error),
+            Err(_) if certain >= old.majority() => {
+                silent = Some(no_majority());
+                break;
+            }
+            _ => {}
         }
+    }
+    let lose = |what: String| match &silent {
+        Some(error) => Err(error.clone()),
+        None if salvage => Ok(()),
+        None => Err(Error::Damaged(format!("log {} has lost {what}", old.log.owner))),
+    };
+    if certain < old.majority() && !old.disks.is_empty() {
+        lose("its end, or the majority of its disks".into())?;
     }
 
     let count = holders.keys().next_back().map_or(0, |last| last.0 + 1 - first.0) as usize;
-    let holders = &holders;
+    let (holders, lose) = (&holders, &lose);
     let read = |number: RecordNumber| async move {
-        let mut result = Err(Error::Damaged(format!("record {} of the log is on no disk", number.0)));
+        let mut passing = Ok(());
         for &disk in holders.get(&number).into_iter().flatten() {
-            result = async { view.disk(disk)?.read_record(old.log, number).await }.await;
-            if result.is_ok() {
-                break;
+            match async { view.disk(disk)?.read_record(old.log, number).await }.await {
+                Ok(record) => return Ok(Some(record)),
+                Err(Error::Damaged(_)) => {}
+                Err(error) => passing = Err(error),
             }
         }
-        result
+        passing.and_then(|()| lose(format!("record {}", number.0))).map(|()| None)
     };
-    stream::iter(0..count).map(|at| read(first.plus(at))).buffered(READS_AT_ONCE).try_collect().await
+    let records = stream::iter(0..count).map(|at| read(first.plus(at))).buffered(READS_AT_ONCE);
+    Ok(records.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
 }

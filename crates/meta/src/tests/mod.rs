@@ -5,6 +5,7 @@ mod costs;
 mod faults;
 mod formats;
 mod model;
+mod pruning;
 mod shape;
 mod splices;
 mod store;

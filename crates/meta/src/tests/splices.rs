@@ -8,7 +8,7 @@ use super::*;
 use crate::change::{Change, Effect};
 use crate::tree::Tree;
 
-async fn tree_of(store: &Store, count: u64) -> Tree {
+pub async fn tree_of(store: &Store, count: u64) -> Tree {
     let nodes = Nodes::new(Arc::new(store.clone()), Env::simulated(0).cpu, TINY_NODE, 0);
     let changes: Vec<_> = (0..count).map(|at| Change::new(key(2 * at + 1), Effect::Put(value(at)))).collect();
     Tree { nodes: Arc::new(nodes), root: None }.merge(&changes).await.unwrap().tree

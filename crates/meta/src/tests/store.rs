@@ -1,6 +1,6 @@
 //! A memory store whose calls can be counted, held up and made to fail.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -36,6 +36,8 @@ pub struct Store {
     pub memory: MemoryStore,
     /// Ends the open handle of a log.
     pub end: Arc<Notify>,
+    /// Blocks that read as damaged.
+    pub lost: Arc<Mutex<BTreeSet<Address>>>,
     plans: Arc<Mutex<BTreeMap<Call, Plan>>>,
 }
 
@@ -95,6 +97,9 @@ impl BlockStore for Store {
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        if addresses.iter().any(|address| self.lost.lock().contains(address)) {
+            return Err(Error::Damaged("a block was made to be lost".into()));
+        }
         self.pass(Call::Read, self.memory.read(addresses)).await
     }
 }

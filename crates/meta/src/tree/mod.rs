@@ -9,6 +9,7 @@ mod leaves;
 mod merge;
 mod node;
 mod nodes;
+mod prune;
 mod splice;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use merge::Merged;
 pub use node::{Entry, Node};
 pub use nodes::Nodes;
 use onefold_block::{Address, Result};
+pub use prune::{Gap, Pruned};
 
 use crate::{Tally, Value};
 

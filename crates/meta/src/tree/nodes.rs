@@ -90,7 +90,7 @@ impl Nodes {
         Ok(cached.into_iter().filter_map(|node| node.or_else(|| read.next())).collect())
     }
 
-    async fn read(&self, addresses: &[Address]) -> Result<Vec<Arc<Node>>> {
+    pub(super) async fn read(&self, addresses: &[Address]) -> Result<Vec<Arc<Node>>> {
         if addresses.is_empty() {
             return Ok(Vec::new());
         }

@@ -17,7 +17,7 @@ async fn usage(node: &Node, prefix: &str) -> Usage {
     }
 }
 
-async fn verify(node: &Node) -> Verification {
+pub async fn verify(node: &Node) -> Verification {
     match inquire(node, Inquiry::Verify).await {
         Ok(Finding::Verified(found)) => found,
         other => panic!("{other:?}"),
@@ -25,18 +25,18 @@ async fn verify(node: &Node) -> Verification {
 }
 
 /// Removes every fragment of the block's run.
-async fn lose(node: &Node, Address { run, .. }: Address) {
-    for (disk, _) in node.storage.disks.values() {
+pub async fn lose(node: &Node, Address { run, .. }: Address) {
+    for disk in node.storage.local_disks() {
         let heads = disk.list(FragmentKey { run, ..FragmentKey::default() }, run, 100).await.unwrap();
         disk.discard(heads.iter().map(|head| head.key).collect(), None).await.unwrap();
     }
 }
 
-async fn children(node: &Node, block: Address) -> Vec<Address> {
+pub async fn children(node: &Node, block: Address) -> Vec<Address> {
     node.engine.read(&[block]).await.unwrap().remove(0).children
 }
 
-async fn root(node: &Node) -> Address {
+pub async fn root(node: &Node) -> Address {
     node.objects.as_ref().unwrap().roots(Epoch(0)).await.unwrap()[0]
 }
 

@@ -5,7 +5,9 @@ mod collection;
 mod crashes;
 mod faults;
 mod inquiries;
+mod losses;
 mod machine;
+mod scrubs;
 
 /// The seeds named as in `SEEDS=100..200`, or else the first `usual`.
 fn seeds(usual: u64) -> std::ops::Range<u64> {

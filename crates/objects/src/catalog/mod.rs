@@ -4,6 +4,7 @@
 //! checked against an older one. An answer that no owner will check comes from [`Ranges::fresh`], which
 //! finishes that sweep first, in case the node that made the change has died.
 
+mod restore;
 mod state;
 mod stored;
 
@@ -16,6 +17,7 @@ use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
+pub use restore::unissued_id;
 pub use state::{Deletion, Edit, LastId, State};
 pub use stored::{Commit, Fetch, plain, version_in};
 
@@ -101,7 +103,7 @@ impl Ranges {
 
     async fn enforce(&self, version: u64) -> Result<()> {
         if self.catalog.enforced.load(Ordering::SeqCst) < version {
-            self.sweep(Bytes::new()..Bytes::from_static(layout::END), Task::Enforce(version)).await?;
+            self.sweep(layout::everything(), Task::Enforce(version)).await?;
             self.catalog.enforced.fetch_max(version, Ordering::SeqCst);
         }
         Ok(())

@@ -86,6 +86,14 @@ impl State {
         self.deletions.iter().filter(|(_, it)| **it == Deletion::Removed).map(|(&id, _)| id).collect()
     }
 
+    /// What would store its accounts and buckets again.
+    pub(super) fn writes(&self) -> Vec<Write> {
+        let accounts = self.accounts.values().cloned().map(Edit::PutAccount);
+        let buckets = self.buckets.values().cloned().map(Edit::PutBucket);
+        let deletions = self.deletions.iter().map(|(&id, &stage)| Edit::SetDeletion(id, Some(stage)));
+        accounts.chain(buckets).chain(deletions).map(|edit| edit.write()).collect()
+    }
+
     /// Moves on to the next version. Applying a write again changes nothing.
     pub(super) fn advance(&mut self, writes: &[Write]) -> Result<()> {
         writes.iter().try_for_each(|(key, value)| self.apply(key, value.as_deref()))?;

@@ -20,7 +20,7 @@ const PAGE_LEN: usize = if cfg!(test) { 3 } else { 2000 };
 pub type Write = (Bytes, Option<Bytes>);
 
 #[derive(Serialize, Deserialize)]
-struct Version(u64);
+pub(super) struct Version(pub u64);
 
 impl Record for Version {
     const NAME: &'static str = "the catalog's version";

@@ -82,6 +82,11 @@ impl Held {
         if epoch < closing { Err(Miss::Closing(closing)) } else { Ok(()) }
     }
 
+    /// Whether an entry that is absent between these places may have been lost.
+    pub fn may_have_lost(&self, from: &[u8], to: &[u8]) -> bool {
+        self.control.state().losses.reach(from, to)
+    }
+
     pub(super) fn covers(&self, place: &[u8]) -> bool {
         *self.start <= *place && *place < *self.end
     }

@@ -68,6 +68,7 @@ impl Ranges {
         let map = self.maps.open(range.log, range.tenure).await?;
         // Read after the claim, this is at least any version that an earlier owner agreed to enforce.
         let floor = if start.is_empty() {
+            self.restore_catalog(&map, &self.control.state().losses).await?;
             catalog::version_in(&map.snapshot().await?).await?
         } else {
             self.catch_up().await?
