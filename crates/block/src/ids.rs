@@ -80,9 +80,10 @@ impl Serial {
 impl RunId {
     const TREE: u64 = 1 << 32;
 
-    pub fn new(random: u64, is_tree: bool, epoch: Epoch, serial: Serial) -> Self {
+    /// Only the first 31 bits of `position` are kept.
+    pub fn new(position: u64, is_tree: bool, epoch: Epoch, serial: Serial) -> Self {
         assert!(epoch.0 < Self::TREE, "epochs last for over a century at one a second");
-        Self { position: (random << 33) | if is_tree { Self::TREE } else { 0 } | epoch.0, serial }
+        Self { position: (position >> 33 << 33) | if is_tree { Self::TREE } else { 0 } | epoch.0, serial }
     }
 
     /// Whether its blocks may have children. Marking never reads the others.

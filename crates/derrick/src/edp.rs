@@ -4,6 +4,7 @@
 //! Groups stay equally full because one that is a few runs ahead of the emptiest takes no more.
 
 use std::collections::BTreeMap;
+use std::iter::repeat_n;
 
 use onefold_block::NodeId;
 
@@ -11,7 +12,7 @@ use crate::{Class, Home, Plan, plan};
 
 /// How many groups are compared for one run, emptiest first.
 const CANDIDATES: usize = 64;
-/// How many runs a group may be ahead of the emptiest.
+/// By how many times a run's length its group may be ahead of the emptiest.
 const LEAD: u64 = 2;
 
 /// The bytes that reading one object takes from each node, duplicates included.
@@ -26,6 +27,10 @@ impl ReadLoad {
     /// `bytes` of a run whose data fragments are on `homes`, where it is not known which fragment has them.
     pub fn spread(&mut self, homes: &[Home], bytes: u64) {
         homes.iter().for_each(|home| self.add(home.node, bytes / homes.len() as u64));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn on(&self, node: NodeId) -> u64 {
@@ -67,7 +72,7 @@ struct Fragment {
 }
 
 /// One writer's view of a layout, and what it has written to each group.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Chooser {
     nodes: Vec<NodeId>,
     /// The time to read a byte from each node, in any unit.
@@ -76,7 +81,6 @@ pub struct Chooser {
     written: Vec<u64>,
     /// The groups, emptiest first.
     queue: Vec<usize>,
-    largest_run: u64,
 }
 
 impl Chooser {
@@ -105,8 +109,17 @@ impl Chooser {
             nodes,
             written: vec![0; layout.len()],
             queue,
-            largest_run: 0,
         }
+    }
+
+    /// Takes over what was written under an earlier layout, whose groups may have split since.
+    pub fn after(mut self, earlier: &Self) -> Self {
+        if let Some(parts) = self.groups().checked_div(earlier.groups()).filter(|&parts| parts > 0) {
+            let shares = earlier.written.iter().flat_map(|bytes| repeat_n(bytes / parts as u64, parts));
+            self.written.iter_mut().zip(shares).for_each(|(written, share)| *written = share);
+            self.queue.sort_by_key(|&group| self.written[group]);
+        }
+        self
     }
 
     /// Turns EDP into CEDP. Speeds are in any one unit. A node without one counts as the median.
@@ -119,13 +132,30 @@ impl Chooser {
         self.costs = self.nodes.iter().map(|node| cost(node).min(1 << 24) as u64).collect();
     }
 
+    pub fn groups(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub fn emptiest(&self) -> usize {
+        self.queue.first().copied().unwrap_or(0)
+    }
+
     /// The place for a run of about `bytes` that the objects with these `loads` will read. Call `record`
     /// before the next choice.
     pub fn choose(&self, loads: &[&ReadLoad], bytes: u64) -> Choice {
+        let limit = self.written.get(self.emptiest()).unwrap_or(&0) + LEAD * bytes;
+        let open = self.queue.iter().take(CANDIDATES).take_while(|&&group| self.written[group] <= limit);
+        self.best_of(open.copied(), loads, bytes)
+    }
+
+    /// Like `choose`, for a run that has its group already.
+    pub fn choose_in(&self, group: usize, loads: &[&ReadLoad], bytes: u64) -> Choice {
+        self.best_of((group < self.groups()).then_some(group).into_iter(), loads, bytes)
+    }
+
+    fn best_of(&self, groups: impl Iterator<Item = usize>, loads: &[&ReadLoad], bytes: u64) -> Choice {
         let held: Vec<u64> =
             self.nodes.iter().map(|&node| loads.iter().map(|load| load.on(node)).sum()).collect();
-        let limit = self.queue.first().map_or(0, |&group| self.written[group]) + LEAD * self.largest_run;
-        let open = self.queue.iter().take(CANDIDATES).take_while(|&&group| self.written[group] <= limit);
         // The growth of the sum of bytes squared over speed, which is least when all nodes finish together.
         // The slowest node alone would not do: most groups tie on it.
         let mut growths = Vec::new();
@@ -143,7 +173,7 @@ impl Chooser {
             cheapest
                 .fold((0u128, 0u16), |(sum, set), &(growth, at)| (sum.saturating_add(growth), set | 1 << at))
         };
-        let best = open.map(|&group| (weigh(group), group)).min_by_key(|&((growth, _), _)| growth);
+        let best = groups.map(|group| (weigh(group), group)).min_by_key(|&((growth, _), _)| growth);
         let Some(((_, set), group)) = best else { return Choice::default() };
         let chosen = self.groups[group].fragments.iter().zip(0..).filter(|&(_, at)| set >> at & 1 == 1);
         Choice { group, data: chosen.map(|(fragment, _)| fragment.home).collect() }
@@ -167,10 +197,14 @@ impl Chooser {
 
     /// A new run of `bytes` went to `group`.
     pub fn record(&mut self, group: usize, bytes: u64) {
+        self.correct(group, 0, bytes);
+    }
+
+    /// A run that was recorded as `expected` has come to `bytes`.
+    pub fn correct(&mut self, group: usize, expected: u64, bytes: u64) {
         let Some(at) = self.queue.iter().position(|&other| other == group) else { return };
         self.queue.remove(at);
-        self.written[group] += bytes;
-        self.largest_run = self.largest_run.max(bytes);
+        self.written[group] = (self.written[group] + bytes).saturating_sub(expected);
         let behind = self.queue.partition_point(|&other| self.written[other] <= self.written[group]);
         self.queue.insert(behind, group);
     }

@@ -15,6 +15,7 @@ mod patterns;
 mod resilience;
 mod seed;
 mod shape;
+mod speeds;
 mod stand_in;
 #[cfg(test)]
 mod tests;
@@ -27,4 +28,5 @@ pub use describe::{Description, DescriptionError, DiskReport, Report};
 pub use edp::{Choice, Chooser, ReadLoad};
 pub use groups::{COMPONENTS, LEADS, MOST_SURVIVED, group_of, position_in, split};
 pub use resilience::{Home, Survives, tolerance};
+pub use speeds::Speeds;
 pub use transition::Step;

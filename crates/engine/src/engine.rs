@@ -21,6 +21,7 @@ use crate::garbage::{Holds, Pages};
 use crate::irregular::Irregular;
 use crate::lane::Lane;
 use crate::layout::Layouts;
+use crate::placer::Placer;
 use crate::writer::Writer;
 
 pub struct Config {
@@ -57,6 +58,7 @@ pub(crate) struct Shared {
     pub fleet: Arc<dyn Fleet>,
     pub layouts: Layouts,
     pub pages: Pages,
+    pub placer: Placer,
     pub holds: Holds,
     pub counters: Counters,
     /// One permit a run being written.
@@ -89,6 +91,7 @@ impl Engine {
             fleet,
             layouts: Layouts::new(config.cache_bytes),
             pages: Pages::new(config.cache_bytes),
+            placer: Placer::default(),
             holds: Holds::default(),
             counters: Counters::default(),
             writing: Semaphore::new((config.write_bytes / (2 * crate::lane::RUN_BYTES)).max(2)),

@@ -8,12 +8,13 @@
 use std::sync::Arc;
 
 use onefold_block::{Address, Block, Epoch, Flow, Result, RunId};
-use onefold_derrick::{Choice, Class};
+use onefold_derrick::{Class, ReadLoad};
 use onefold_disk::Purpose;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::Engine;
+use crate::placer::Booking;
 
 pub(crate) const RUN_BYTES: usize = 8 << 20;
 /// A shared run this long gains less from company than its writers lose by waiting.
@@ -35,10 +36,14 @@ pub(crate) struct Lane {
 struct State {
     open: Option<OpenRun>,
     being_written: usize,
+    /// What reading the object takes from each node so far, if the lane has the data of just one.
+    load: Option<ReadLoad>,
 }
 
 struct OpenRun {
     id: RunId,
+    /// Tree runs have none. They are short, and any group will do.
+    booking: Option<Booking>,
     blocks: Vec<Block>,
     bytes: usize,
     /// A writer is waiting for it.
@@ -48,7 +53,16 @@ struct OpenRun {
 
 impl Lane {
     pub fn new(class: Class, flow: Flow, purpose: Purpose) -> Arc<Self> {
-        Arc::new(Self { class, flow, purpose, state: Mutex::default() })
+        let is_for_one = class == Class::Data && flow == Flow::Stream && purpose == Purpose::Client;
+        let state = State { load: is_for_one.then(ReadLoad::default), ..State::default() };
+        Arc::new(Self { class, flow, purpose, state: Mutex::new(state) })
+    }
+
+    /// Its object has these blocks too, which are stored already.
+    pub fn note_duplicates(&self, engine: &Engine, addresses: &[Option<Address>]) {
+        if let Some(load) = &mut self.state.lock().load {
+            engine.count_duplicates(addresses, load);
+        }
     }
 
     pub fn add(self: &Arc<Self>, engine: &Engine, epoch: Epoch, block: Block) -> (Address, Outcome) {
@@ -56,18 +70,8 @@ impl Lane {
         if state.open.as_ref().is_some_and(|open| open.id.epoch() < epoch) {
             self.seal(engine, &mut state);
         }
-        let run = state.open.get_or_insert_with(|| OpenRun {
-            id: RunId::new(
-                engine.0.env.random.u64(),
-                self.class == Class::Tree,
-                epoch,
-                engine.next_serial(&engine.0.runs_named),
-            ),
-            blocks: Vec::new(),
-            bytes: 0,
-            wanted: false,
-            outcome: watch::Sender::new(None),
-        });
+        let State { open, load, .. } = &mut *state;
+        let run = open.get_or_insert_with(|| self.open(engine, epoch, load.as_ref()));
         let address =
             Address { run: run.id, number: run.blocks.len() as u32, fingerprint: block.fingerprint };
         let outcome = run.outcome.subscribe();
@@ -77,6 +81,21 @@ impl Lane {
             self.seal(engine, &mut state);
         }
         (address, outcome)
+    }
+
+    fn open(&self, engine: &Engine, epoch: Epoch, load: Option<&ReadLoad>) -> OpenRun {
+        let booking = (self.class == Class::Data).then(|| engine.book(load));
+        let position = booking.map_or_else(|| engine.0.env.random.u64(), |booking| booking.position);
+        let serial = engine.next_serial(&engine.0.runs_named);
+        let id = RunId::new(position, self.class == Class::Tree, epoch, serial);
+        OpenRun {
+            id,
+            booking,
+            blocks: Vec::new(),
+            bytes: 0,
+            wanted: false,
+            outcome: watch::Sender::new(None),
+        }
     }
 
     /// Has the run written soon, unless it is sealed already.
@@ -96,13 +115,13 @@ impl Lane {
     }
 
     fn seal(self: &Arc<Self>, engine: &Engine, state: &mut State) {
-        let Some(OpenRun { id, blocks, outcome, .. }) = state.open.take() else { return };
+        let Some(OpenRun { id, booking, blocks, bytes, outcome, .. }) = state.open.take() else { return };
+        let choice = booking.map(|booking| engine.place(booking, state.load.as_mut(), bytes as u64));
         state.being_written += 1;
         let (lane, engine) = (self.clone(), engine.clone());
         tokio::spawn(async move {
-            outcome.send_replace(Some(
-                engine.write_run(id, lane.class, lane.purpose, blocks, Choice::default()).await,
-            ));
+            let written = engine.write_run(id, lane.class, lane.purpose, blocks, choice.unwrap_or_default());
+            outcome.send_replace(Some(written.await));
             let mut state = lane.state.lock();
             state.being_written -= 1;
             lane.seal_if_due(&engine, &mut state);

@@ -17,6 +17,7 @@ mod log;
 mod manifest;
 mod mend;
 mod need;
+mod placer;
 mod read;
 mod repair;
 mod survey;

@@ -12,7 +12,7 @@ use futures::stream::FuturesUnordered;
 use onefold_block::{Address, Block, Error, Result};
 use onefold_derrick::Home;
 use onefold_disk::{Check, PAGE};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::fleet::View;
 use crate::layout::{PATIENCE, Spread};
@@ -51,6 +51,17 @@ fn split(range: Range<u32>, step: u32) -> impl Iterator<Item = Range<u32>> {
     steps
         .map(move |at| range.start.max(at * step)..range.end.min((at + 1) * step))
         .filter(|part| !part.is_empty())
+}
+
+impl Spread {
+    /// The data fragments that hold a range of the body, each with its own range.
+    pub fn pieces(&self, range: Range<u32>) -> impl Iterator<Item = (u8, Range<u32>)> + use<> {
+        let len = self.shape.fragment_len;
+        split(range, len).map(move |part| {
+            let index = part.start / len;
+            (index as u8, part.start - index * len..part.end - index * len)
+        })
+    }
 }
 
 impl Engine {
@@ -136,18 +147,8 @@ impl Engine {
         range: Range<u32>,
         check: Check,
     ) -> Result<Extent> {
-        let len = spread.shape.fragment_len;
-        let read = |part: Range<u32>| {
-            let index = part.start / len;
-            self.read_piece(
-                view,
-                spread,
-                index as u8,
-                part.start - index * len..part.end - index * len,
-                check,
-            )
-        };
-        Ok(Extent { start: range.start, pieces: try_join_all(split(range, len).map(read)).await? })
+        let read = |(index, piece)| self.read_piece(view, spread, index, piece, check);
+        Ok(Extent { start: range.start, pieces: try_join_all(spread.pieces(range).map(read)).await? })
     }
 
     pub(crate) async fn read_piece(
@@ -161,15 +162,16 @@ impl Engine {
         let decode = || self.decoding(view, spread, index, range.clone());
         let Some(home) = spread.holder(index, view) else { return decode().await };
         let mut direct = pin!(self.read_fragment(view, spread, (index, home), range.clone(), check));
-        match timeout(PATIENCE, &mut direct).await {
-            Ok(Ok(bytes)) => Ok(bytes),
-            Ok(Err(error)) if spread.shape.parity == 0 => Err(error),
-            Ok(Err(_)) => decode().await,
-            Err(_) => {
-                let racers = [Either::Left(direct), Either::Right(decode())];
-                select_ok(racers).await.map(|(bytes, _)| bytes)
-            }
-        }
+        let asked = Instant::now();
+        let bytes = match timeout(PATIENCE, &mut direct).await {
+            Ok(Ok(bytes)) => bytes,
+            Ok(Err(error)) if spread.shape.parity == 0 => return Err(error),
+            Ok(Err(_)) => return decode().await,
+            Err(_) => select_ok([Either::Left(direct), Either::Right(decode())]).await?.0,
+        };
+        // A node that lost the race counts too, or the slowest would never be measured.
+        self.note_read(home.node, bytes.len(), asked.elapsed());
+        Ok(bytes)
     }
 
     /// Boxed, to keep the rare path out of every read's future.

@@ -126,6 +126,7 @@ impl BlockWriter for Writer {
     async fn find(&self, fingerprints: &[Fingerprint]) -> Result<Vec<Option<Address>>> {
         let mut found = self.find_stored(fingerprints).await;
         let state = self.state.lock();
+        state.lanes[0].0.note_duplicates(&self.engine, &found);
         for (address, fingerprint) in found.iter_mut().zip(fingerprints) {
             *address = state.recall(fingerprint).or(*address);
         }

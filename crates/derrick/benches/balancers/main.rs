@@ -1,11 +1,10 @@
 //! Derrick beside Ceph's and Swift's balancers. `docs/placement.md` has the method and the figures.
 //!
-//! Arguments name the parts to run: `capacity`, `random`, `moves`, `time`, `largest`, `reads`. None runs them
-//! all. The run fails if a target is missed.
+//! Arguments name the parts to run: `capacity`, `random`, `moves`, `time`, `largest`. None runs them all.
+//! The run fails if a target is missed.
 
 mod capacity;
 mod moves;
-mod reads;
 mod rivals;
 mod time;
 
@@ -19,13 +18,12 @@ const GB: u64 = 1_000_000_000;
 type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
-    let parts: [(&str, Part); 6] = [
+    let parts: [(&str, Part); 5] = [
         ("capacity", capacity::paper),
         ("random", capacity::random),
         ("moves", moves::run),
         ("time", time::paper),
         ("largest", time::largest),
-        ("reads", reads::run),
     ];
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for word in &wanted {

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::*;
-use crate::{Choice, Chooser, ReadLoad};
+use crate::{Choice, Chooser, ReadLoad, Speeds, split};
 
 const RUN: u64 = 8 << 20;
 
@@ -80,4 +81,38 @@ fn a_slow_node_gets_parity_even_when_it_is_in_every_group() {
         load.spread(&choice.data, RUN);
     }
     assert_eq!([0, 1, 5].map(|node| load.on(NodeId(node)) / RUN), [10, 40, 40]);
+}
+
+#[test]
+fn short_runs_fill_the_groups_that_long_ones_left_behind_even_after_a_split() {
+    let layout = cluster(2, &[[4]; 16]).balance(64, &[]);
+    let mut chooser = Chooser::new(&layout, 2, 0);
+    (0..64).for_each(|group| chooser.record(group, RUN));
+    chooser.correct(7, RUN, 0);
+    let mut chooser = Chooser::new(&split(&layout, 128), 2, 99).after(&chooser);
+    for _ in 0..10 {
+        let group = chooser.choose(&[&load([9, 0, 0])], RUN / 16).group;
+        assert_eq!(group / 2, 7);
+        chooser.record(group, RUN / 16);
+    }
+}
+
+#[test]
+fn noise_and_stalls_leave_equal_nodes_equal_and_do_not_hide_a_slow_one() {
+    let (mut speeds, mut random) = (Speeds::default(), Rng::with_seed(1));
+    for round in 0..600 {
+        for node in 0..16 {
+            let micros = if random.u8(..20) == 0 { 2_000_000 } else { random.u64(5_000..15_000) };
+            let slowness = if node == 0 && round < 400 { 2 } else { 1 };
+            speeds.note(NodeId(node), 1 << 20, Duration::from_micros(slowness * micros));
+            speeds.note(NodeId(node), 4096, Duration::from_millis(node));
+        }
+        let judged: Vec<u64> = speeds.judge().into_values().collect();
+        assert!(judged.iter().skip(1).all(|&speed| speed == judged[1]), "{round}: {judged:?}");
+        match round {
+            100..400 => assert!((40..60).contains(&(100 * judged[0] / judged[1])), "{round}: {judged:?}"),
+            550.. => assert_eq!(judged[0], judged[1]),
+            _ => {}
+        }
+    }
 }
