@@ -1,9 +1,9 @@
-//! Healing by a new upload, through a node that has not met the damage itself.
+//! Damage beyond repair in a cluster: accepting it, and healing by a new upload.
 
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-use onefold_harness::{MIB, Role, random_bytes};
+use onefold_harness::{MIB, Role, random_bytes, wait_for};
 
 use super::{clients, get, put, start};
 
@@ -28,4 +28,31 @@ async fn uploading_again_heals_through_any_node_whatever_it_has_cached() {
 
     let scrub = cluster[0].operator().nodectl(&["scrub"]);
     assert!(scrub.stdout.contains("1 object damaged beyond repair"), "{scrub}");
+}
+
+#[tokio::test]
+async fn after_four_of_seven_nodes_die_the_operator_puts_the_rest_back_in_service() {
+    let (_turn, mut cluster) = start(&[(Role::Storage, 7), (Role::Access, 1)]).await;
+    let (client, operator) = (clients(&cluster).remove(0), cluster[7].operator());
+    client.send(put("large", random_bytes(1, 3 * MIB))).await.ok();
+    // Three of the five voters are left.
+    let mut nodes = operator.status()["nodes"].as_array().unwrap().clone();
+    nodes.retain(|node| node["role"] == "storage");
+    nodes.sort_by_key(|node| (node["voter"] == true, node["leader"] == true));
+    let dead: Vec<&str> = nodes[..4].iter().map(|node| node["name"].as_str().unwrap()).collect();
+    for name in &dead {
+        cluster[name.strip_prefix("storage-").unwrap().parse().unwrap()].process().kill();
+    }
+    let down =
+        || operator.status()["nodes"].as_array().unwrap().iter().filter(|it| it["up"] == false).count();
+    wait_for("the nodes to be missed", || (down() == 4).then_some(()));
+    let refused = operator.nodectl(&["accept-loss"]);
+    assert!(!refused.status.success() && refused.stderr.contains("may come back"), "{refused}");
+
+    operator.nodectl(&[&["node", "remove", "--force"], &dead[..]].concat()).success();
+    assert_eq!(operator.json(&["accept-loss"])["damaged"][0], "backups/large");
+    operator.nodectl(&["wait", "--timeout", "40s"]).success();
+    client.send(put("large", random_bytes(1, 3 * MIB))).await.ok();
+    operator.json(&["gc"]);
+    client.send(get("large")).await.ok().has_body(random_bytes(1, 3 * MIB));
 }

@@ -92,10 +92,11 @@ impl State {
         let node = self.disks.get(&disk)?.node;
         let holds_register =
             self.members.get(&node).is_some_and(|member| member.report.in_use.contains(&disk));
+        let can_move = |log| !self.is_gone(disk) || !self.lost_logs().contains_key(log);
         if !self.map.vacated.contains(&disk) || self.map.course.usual.iter().any(|usual| usual.contains(disk))
         {
             Some("its data is being moved")
-        } else if self.logs.values().any(|log| log.disks.contains(&disk)) {
+        } else if self.logs.iter().any(|(owner, log)| log.disks.contains(&disk) && can_move(owner)) {
             Some("it holds a metadata log, which an access node must move")
         } else if self.staying_nodes().contains(&node) {
             (holds_register && self.is_up(node)).then_some("its node has yet to let go of it")

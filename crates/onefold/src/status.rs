@@ -54,7 +54,7 @@ pub async fn gather(node: &Node) -> api::Status {
         repair: repair(&state.upkeep.repair),
         has_majority,
         voters_changing: !state.voters_are_settled(),
-        lost_data: state.upkeep.lost_data,
+        lost_data: state.upkeep.lost_data || !state.lost_logs().is_empty(),
         buckets: totals.map(|totals| totals.buckets),
         objects: totals.map(|totals| totals.objects),
         logical_bytes: totals.map(|totals| totals.logical_bytes),

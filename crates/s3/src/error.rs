@@ -155,6 +155,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_lost_key_is_a_failure_of_the_server_and_no_404() {
+        let error = Error::from(Refusal::KeysLost);
+        assert_eq!(error.code(), "KeyRangeLost");
+        assert_eq!(error.into_response("/", 1).status(), 500);
+    }
+
+    #[test]
     fn store_failures_have_their_statuses_and_keep_their_details_from_the_client() {
         let cases =
             [(Unavailable("/disk".into()), 503), (Deposed, 503), (Full, 507), (Damaged("/disk".into()), 500)];

@@ -5,6 +5,7 @@ mod catalog;
 mod cluster;
 mod formats;
 mod listings;
+mod losses;
 mod objects;
 mod uploads;
 mod world;
