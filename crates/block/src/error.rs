@@ -16,3 +16,10 @@ pub enum Error {
     #[error("another owner has taken over the log")]
     Deposed,
 }
+
+impl Error {
+    /// A task that the caller waited for was dropped.
+    pub fn stopping() -> Self {
+        Self::Unavailable("the node is stopping".into())
+    }
+}

@@ -49,6 +49,9 @@ pub trait Hold: Send + Sync {
 /// only after [`Self::commit`]. Dropping a writer abandons its blocks.
 #[async_trait]
 pub trait BlockWriter: Send + Sync {
+    /// A hint, given first: its blocks will be read with those of the other writers that name this object.
+    fn share_object(&self, _object: u128) {}
+
     /// For each fingerprint, the address of a block that need not be written again. It may miss one.
     async fn find(&self, fingerprints: &[Fingerprint]) -> Result<Vec<Option<Address>>>;
 

@@ -11,7 +11,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Contents;
 use crate::tree::children;
-use crate::writer::stopping;
 
 const WINDOW: u64 = 2 << 20;
 const WINDOWS_AHEAD: usize = 3;
@@ -117,7 +116,7 @@ impl Contents {
 fn spawn<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> impl Future<Output = Result<T>> {
-    AbortOnDropHandle::new(tokio::spawn(work)).map(|ended| ended.unwrap_or_else(|_| Err(stopping())))
+    AbortOnDropHandle::new(tokio::spawn(work)).map(|ended| ended.unwrap_or_else(|_| Err(Error::stopping())))
 }
 
 enum Opened {

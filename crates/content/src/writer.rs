@@ -78,6 +78,11 @@ impl Contents {
 }
 
 impl ContentWriter {
+    /// See [`BlockWriter::share_object`].
+    pub fn share_object(&self, object: u128) {
+        self.tree.blocks.share_object(object);
+    }
+
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         let mut rest = &bytes[..];
         while !rest.is_empty() {
@@ -151,7 +156,7 @@ impl ContentWriter {
     async fn put_until(&mut self, in_flight: usize) -> Result<()> {
         while self.reducing.len() > in_flight || self.reducing.front().is_some_and(JoinHandle::is_finished) {
             let Some(task) = self.reducing.pop_front() else { break };
-            let chunks = task.await.map_err(|_| stopping())??;
+            let chunks = task.await.map_err(|_| Error::stopping())??;
             let mut new = Vec::new();
             let order: Vec<(Option<Address>, u64)> = chunks
                 .into_iter()
@@ -172,10 +177,6 @@ impl ContentWriter {
         }
         Ok(())
     }
-}
-
-pub(crate) fn stopping() -> Error {
-    Error::Unavailable("the node is stopping".into())
 }
 
 async fn reduce_chunks(

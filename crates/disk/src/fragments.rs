@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use onefold_block::RunId;
 use onefold_block::record::Record;
+use onefold_env::{Cache, cache};
 use parking_lot::{Mutex, RwLock};
-use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use crate::appender::Book;
@@ -67,7 +67,7 @@ impl Fragments {
         let (marks, numbers) = (Marks::load(&*index)?, segments.numbers());
         let marked = marks.segments();
         let unused = numbers.last().max(marked.last()).map_or(0, |last| last + 1);
-        let (unindexed, cache) = (RwLock::default(), Cache::new(CACHED_LOCATIONS));
+        let (unindexed, cache) = (RwLock::default(), cache(CACHED_LOCATIONS));
         let fragments = Self { segments, index, unindexed, cache, marks: Mutex::new(marks) };
         for segment in numbers.into_iter().filter(|segment| marked.binary_search(segment).is_err()) {
             fragments.synced(segment, fragments.entries(segment)?)?;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use onefold_block::{ALIGN, Buffer, Error, Result};
+use onefold_env::{Cache, cache};
 use parking_lot::Mutex;
-use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -47,7 +47,7 @@ impl Segments {
     ) -> io::Result<Self> {
         let number = |name: &String| name.strip_suffix(suffix)?.parse().ok();
         let numbers = Mutex::new(fs.list()?.iter().filter_map(number).collect());
-        Ok(Self { fs, service, salt, suffix, numbers, open: Cache::new(OPEN_FILES) })
+        Ok(Self { fs, service, salt, suffix, numbers, open: cache(OPEN_FILES) })
     }
 
     pub fn numbers(&self) -> Vec<u64> {

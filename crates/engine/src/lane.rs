@@ -8,13 +8,13 @@
 use std::sync::Arc;
 
 use onefold_block::{Address, Block, Epoch, Flow, Result, RunId};
-use onefold_derrick::{Class, ReadLoad};
+use onefold_derrick::Class;
 use onefold_disk::Purpose;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::Engine;
-use crate::placer::Booking;
+use crate::placer::{Booking, Load};
 
 pub(crate) const RUN_BYTES: usize = 8 << 20;
 /// A shared run this long gains less from company than its writers lose by waiting.
@@ -36,8 +36,8 @@ pub(crate) struct Lane {
 struct State {
     open: Option<OpenRun>,
     being_written: usize,
-    /// What reading the object takes from each node so far, if the lane has the data of just one.
-    load: Option<ReadLoad>,
+    /// Only if the lane has the data of just one object.
+    load: Option<Load>,
 }
 
 struct OpenRun {
@@ -54,14 +54,21 @@ struct OpenRun {
 impl Lane {
     pub fn new(class: Class, flow: Flow, purpose: Purpose) -> Arc<Self> {
         let is_for_one = class == Class::Data && flow == Flow::Stream && purpose == Purpose::Client;
-        let state = State { load: is_for_one.then(ReadLoad::default), ..State::default() };
+        let state = State { load: is_for_one.then(Load::default), ..State::default() };
         Arc::new(Self { class, flow, purpose, state: Mutex::new(state) })
+    }
+
+    /// Its object has other writers too, which count into `shared`.
+    pub fn share_load(&self, shared: Load) {
+        if let Some(load) = &mut self.state.lock().load {
+            *load = shared;
+        }
     }
 
     /// Its object has these blocks too, which are stored already.
     pub fn note_duplicates(&self, engine: &Engine, addresses: &[Option<Address>]) {
-        if let Some(load) = &mut self.state.lock().load {
-            engine.count_duplicates(addresses, load);
+        if let Some(load) = &self.state.lock().load {
+            engine.count_duplicates(addresses, &mut load.lock());
         }
     }
 
@@ -83,7 +90,7 @@ impl Lane {
         (address, outcome)
     }
 
-    fn open(&self, engine: &Engine, epoch: Epoch, load: Option<&ReadLoad>) -> OpenRun {
+    fn open(&self, engine: &Engine, epoch: Epoch, load: Option<&Load>) -> OpenRun {
         let booking = (self.class == Class::Data).then(|| engine.book(load));
         let position = booking.map_or_else(|| engine.0.env.random.u64(), |booking| booking.position);
         let serial = engine.next_serial(&engine.0.runs_named);
@@ -116,7 +123,7 @@ impl Lane {
 
     fn seal(self: &Arc<Self>, engine: &Engine, state: &mut State) {
         let Some(OpenRun { id, booking, blocks, bytes, outcome, .. }) = state.open.take() else { return };
-        let choice = booking.map(|booking| engine.place(booking, state.load.as_mut(), bytes as u64));
+        let choice = booking.map(|booking| engine.place(booking, state.load.as_ref(), bytes as u64));
         state.being_written += 1;
         let (lane, engine) = (self.clone(), engine.clone());
         tokio::spawn(async move {

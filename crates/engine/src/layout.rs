@@ -13,8 +13,8 @@ use onefold_block::record::Record;
 use onefold_block::{Error, Generation, Result, RunId};
 use onefold_derrick::{Home, Survives, tolerance};
 use onefold_disk::{Check, FragmentHead, FragmentKey, Shape};
+use onefold_env::{Cache, weighted_cache};
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
 use crate::Engine;
 use crate::fleet::View;
@@ -91,7 +91,7 @@ pub(crate) struct Layouts(pub Cache<RunId, Arc<Layout>, LayoutBytes>);
 
 impl Layouts {
     pub fn new(bytes: usize) -> Self {
-        Self(Cache::with_weighter(bytes / 4096, bytes as u64, LayoutBytes))
+        Self(weighted_cache(bytes / 4096, bytes, LayoutBytes))
     }
 }
 
@@ -161,7 +161,7 @@ impl Engine {
             let load = async { engine.load_layout(&view, view.find(run).await?).await.map(Arc::new) };
             engine.0.layouts.0.get_or_insert_async(&run, load).await
         });
-        loading.await.unwrap_or_else(|_| Err(Error::Unavailable("the node is stopping".into())))
+        loading.await.unwrap_or_else(|_| Err(Error::stopping()))
     }
 
     pub(crate) async fn load_layout(&self, view: &View, spread: Spread) -> Result<Layout> {

@@ -3,10 +3,13 @@
 //! The group is part of a run's name, so it is chosen for a run of the usual length. The disks are chosen
 //! when the run is sealed. Each process keeps what it writes equal among the groups, and so is the sum.
 
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use onefold_block::{Address, NodeId};
 use onefold_derrick::{Choice, Chooser, ReadLoad, Speeds, group_of, position_in};
+use onefold_env::{Cache, cache};
 use parking_lot::Mutex;
 
 use crate::Engine;
@@ -14,11 +17,22 @@ use crate::lane::RUN_BYTES;
 
 /// The common load starts afresh this often, so that no node has a long past to make up for.
 const COMMON_RUNS: u32 = 1024;
+/// The objects with several writers that are remembered.
+const SHARED_LOADS: usize = 1024;
 
-#[derive(Default)]
+/// What reading an object takes from each node so far.
+pub(crate) type Load = Arc<Mutex<ReadLoad>>;
+
 pub(crate) struct Placer {
     placing: Mutex<Placing>,
     speeds: Mutex<Speeds>,
+    loads: Cache<u128, Load>,
+}
+
+impl Default for Placer {
+    fn default() -> Self {
+        Self { placing: Mutex::default(), speeds: Mutex::default(), loads: cache(SHARED_LOADS) }
+    }
 }
 
 #[derive(Default)]
@@ -26,8 +40,8 @@ struct Placing {
     /// That of the map which the chooser is for.
     version: Option<u64>,
     chooser: Chooser,
-    /// It stands in for the load of an object that has none yet, or of many that share a run. So the parts
-    /// of an upload, which have a writer each, are even together.
+    /// It stands in for the load of an object that has none yet, or of many that share a run. So short
+    /// objects are even together.
     common: ReadLoad,
     common_runs: u32,
     /// A running mean of the runs that one object had to itself.
@@ -42,10 +56,17 @@ pub(crate) struct Booking {
 }
 
 impl Engine {
+    pub(crate) fn load_of(&self, object: u128) -> Load {
+        let Ok(load) =
+            self.0.placer.loads.get_or_insert_with(&object, || Ok::<_, Infallible>(Load::default()));
+        load
+    }
+
     /// `load` is that of the object, if the run is for just one.
-    pub(crate) fn book(&self, load: Option<&ReadLoad>) -> Booking {
+    pub(crate) fn book(&self, load: Option<&Load>) -> Booking {
+        let load = load.map(|load| load.lock());
         self.with_placing(|Placing { chooser, common, usual_bytes, .. }| {
-            let (group, bytes) = match load {
+            let (group, bytes) = match load.as_deref() {
                 Some(load) => {
                     let bytes = usual_bytes.unwrap_or(RUN_BYTES as u64);
                     (chooser.choose(&[if load.is_empty() { common } else { load }], bytes).group, bytes)
@@ -58,7 +79,8 @@ impl Engine {
     }
 
     /// Counts a sealed run of `bytes` for its group, and into `load`.
-    pub(crate) fn place(&self, booking: Booking, load: Option<&mut ReadLoad>, bytes: u64) -> Choice {
+    pub(crate) fn place(&self, booking: Booking, load: Option<&Load>, bytes: u64) -> Choice {
+        let load = load.map(|load| load.lock());
         self.with_placing(|Placing { chooser, common, common_runs, usual_bytes, .. }| {
             let group = group_of(booking.position, chooser.groups());
             chooser.correct(group, booking.bytes, bytes);
@@ -71,7 +93,7 @@ impl Engine {
                     (*common, *common_runs) = Default::default();
                 }
             }
-            if let Some(load) = load {
+            if let Some(mut load) = load {
                 load.spread(&choice.data, bytes);
                 *usual_bytes = Some((3 * usual_bytes.unwrap_or(bytes) + bytes) / 4);
             }

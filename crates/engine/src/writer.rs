@@ -113,7 +113,7 @@ impl Writer {
             };
             while let Some((run, mut outcome)) = oldest() {
                 let ended = outcome.wait_for(Option::is_some).await.ok().and_then(|ended| ended.clone());
-                ended.unwrap_or_else(|| Err(Error::Unavailable("the node is stopping".into())))?;
+                ended.unwrap_or_else(|| Err(Error::stopping()))?;
                 self.state.lock().lanes[lane].1.pop_front_if(|(front, _)| *front == run);
             }
         }
@@ -123,6 +123,10 @@ impl Writer {
 
 #[async_trait]
 impl BlockWriter for Writer {
+    fn share_object(&self, object: u128) {
+        self.state.lock().lanes[0].0.share_load(self.engine.load_of(object));
+    }
+
     async fn find(&self, fingerprints: &[Fingerprint]) -> Result<Vec<Option<Address>>> {
         let mut found = self.find_stored(fingerprints).await;
         let state = self.state.lock();

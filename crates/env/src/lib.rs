@@ -3,6 +3,7 @@
 //! No other crate reaches for these itself, so [`Env::simulated`] runs a whole store on one thread, and a
 //! seed gives the same trace twice. Timers are tokio's, which a test can pause.
 
+mod cache;
 mod clock;
 mod pool;
 mod random;
@@ -10,6 +11,7 @@ mod socket;
 
 use std::sync::Arc;
 
+pub use cache::{Cache, cache, weighted_cache};
 pub use clock::{Clock, ManualClock, waking_time};
 pub use pool::Pool;
 pub use random::Random;

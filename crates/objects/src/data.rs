@@ -10,7 +10,7 @@ use onefold_content::{ContentWriter, Root};
 
 use crate::catalog::State;
 use crate::holding::Kept;
-use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result};
+use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result, UploadId};
 
 /// Committed bytes that no key refers to yet.
 #[derive(Debug)]
@@ -39,6 +39,11 @@ pub struct DataWriter {
 }
 
 impl DataWriter {
+    /// Has the bytes placed so that they read well with the upload's other parts.
+    pub fn for_upload(&self, upload: UploadId) {
+        self.writer.share_object(u128::from_be_bytes(upload.0));
+    }
+
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         if let Some(hasher) = &mut self.hasher {
             hasher.update(&bytes);

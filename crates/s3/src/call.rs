@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use md5::{Digest as _, Md5};
-use onefold_objects::{Account, Algorithm, Bucket, Data, Hasher, Objects, Role};
+use onefold_objects::{Account, Algorithm, Bucket, Data, Hasher, Objects, Role, UploadId};
 
 use crate::checksum::Declared;
 use crate::error::{Result, error};
@@ -55,11 +55,12 @@ impl Call<'_> {
         Ok(bucket)
     }
 
-    /// Stores the payload and verifies it. `required` is a checksum that it must get, declared or not.
+    /// Stores the payload, as a part if there is an `upload`, and verifies it. `required` is a checksum that it
+    /// must get, declared or not.
     pub async fn receive(
         &mut self,
         bucket: &Bucket,
-        role: Role,
+        upload: Option<UploadId>,
         required: Option<Algorithm>,
     ) -> Result<Data> {
         let declared = Declared::new(&self.head)?;
@@ -68,10 +69,11 @@ impl Call<'_> {
         }
         let algorithm = required.or(declared.algorithm);
         let mut writer = self.objects.writer(bucket, self.payload.data_len()?, algorithm).await?;
+        upload.into_iter().for_each(|upload| writer.for_upload(upload));
         while let Some(piece) = self.payload.next().await? {
             writer.write(piece).await?;
         }
-        let data = writer.finish(role).await?;
+        let data = writer.finish(if upload.is_some() { Role::Part } else { Role::Object }).await?;
         declared.verify(Some(data.md5), data.digest, self.payload.trailer.as_deref())?;
         Ok(data)
     }

@@ -14,6 +14,16 @@ fn two_failed_servers_of_the_papers_sixteen_leave_three_more_to_survive_at_the_b
 }
 
 #[test]
+fn servers_that_fail_one_after_the_other_cost_no_more_capacity_than_together() {
+    let cluster = cluster(3, &[vec![[10, 10]; 14], vec![[5, 5]; 2]].concat());
+    let layout = cluster.balance(cluster.group_count(), &[]);
+    let first = cluster.stand_in(&layout, &[], &BTreeSet::from([0, 1].map(DiskId)));
+    let both = BTreeSet::from([0, 1, 100, 101].map(DiskId));
+    let capacity = |earlier| cluster.assess(&cluster.stand_in(&layout, earlier, &both)).capacity;
+    assert_eq!(capacity(&first), capacity(&[]));
+}
+
+#[test]
 fn stand_ins_replace_only_what_failed_and_go_when_it_is_back() {
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);

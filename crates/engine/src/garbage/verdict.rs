@@ -8,8 +8,8 @@ use bytes::Bytes;
 use onefold_block::record::Record;
 use onefold_block::{Address, Block, BlockStore, CodecId, Domain, Kind, Result, RunId};
 use onefold_control::Verdict;
+use onefold_env::{Cache, weighted_cache};
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::Marks;
@@ -54,7 +54,7 @@ pub(crate) struct Pages(Cache<Address, Arc<Page>, PageBytes>);
 
 impl Pages {
     pub fn new(bytes: usize) -> Self {
-        Self(Cache::with_weighter(bytes / PAGE_BYTES, bytes as u64, PageBytes))
+        Self(weighted_cache(bytes / PAGE_BYTES, bytes, PageBytes))
     }
 }
 

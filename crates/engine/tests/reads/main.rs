@@ -41,7 +41,11 @@ async fn versions_are_read_more_evenly_than_by_round_robin_though_links_are_nois
 #[tokio::test(start_paused = true)]
 async fn the_parts_of_an_upload_are_even_together() {
     let mut trial = Trial::new(120, 0).await.unwrap();
-    trial.put(noise(0, 80 * MIB), 5 * MIB / 2).await.unwrap();
+    // Every part of the later versions begins with duplicates.
+    for version in 1..4 {
+        let part = |part| [noise(part, MIB), noise(100 * version + part, MIB)];
+        trial.put((0..24).flat_map(part).collect::<Vec<_>>().concat().into(), 2 * MIB).await.unwrap();
+    }
     let outcome = trial.read_all().await.unwrap();
     println!("{outcome:?}");
     assert!(outcome.live.gap < outcome.in_turn.gap / 2.0, "{outcome:?}");
@@ -77,7 +81,7 @@ async fn groups_stay_equally_full_through_small_runs_of_two_access_nodes_and_new
     let nodes = [cluster.access(&stop), cluster.access(&stop)];
     for round in 0..512 {
         let mut body = || noise(random.u64(..), random.usize(LONGEST * 3 / 4..LONGEST));
-        try_join_all(nodes.iter().map(|node| write(node, body()))).await.unwrap();
+        try_join_all(nodes.iter().map(|node| write(node, 0, body()))).await.unwrap();
         if round % 50 == 0 {
             cluster.state.send_modify(|state| {
                 let state = Arc::make_mut(state);

@@ -50,8 +50,9 @@ pub fn noise(seed: u64, len: usize) -> Bytes {
     bytes.into()
 }
 
-pub async fn write(contents: &Contents, bytes: Bytes) -> Result<(Content, u64)> {
+pub async fn write(contents: &Contents, object: u128, bytes: Bytes) -> Result<(Content, u64)> {
     let mut writer = contents.writer(&Domain::SYSTEM, bytes.len() as u64);
+    writer.share_object(object);
     writer.write(bytes).await?;
     writer.finish(Root::Carried).await.map(|written| (written.content, written.len))
 }
@@ -64,7 +65,7 @@ impl Trial {
         let contents = cluster.access(&stop);
         let mut trial = Self { cluster, contents, objects: Vec::new(), _stop: stop.drop_guard() };
         if readings > 0 {
-            trial.put(noise(u64::MAX, 64 << 20), usize::MAX).await?;
+            trial.objects.push(write(&trial.contents, 0, noise(u64::MAX, 64 << 20)).await?);
         }
         for _ in 0..readings {
             trial.read_all().await?;
@@ -75,7 +76,8 @@ impl Trial {
 
     /// As a multipart upload, if it is longer than `part`.
     pub async fn put(&mut self, bytes: Bytes, part: usize) -> Result<()> {
-        let parts = bytes.chunks(part).map(|part| write(&self.contents, bytes.slice_ref(part)));
+        let object = self.objects.len() as u128 + 1;
+        let parts = bytes.chunks(part).map(|part| write(&self.contents, object, bytes.slice_ref(part)));
         let parts = stream::iter(parts).buffered(PARTS_AT_ONCE).try_collect().await?;
         self.objects.push((self.contents.concat(&Domain::SYSTEM, parts).await?, bytes.len() as u64));
         Ok(())

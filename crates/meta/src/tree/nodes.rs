@@ -2,13 +2,12 @@
 //!
 //! An address names the same node for ever, so nothing cached goes stale.
 
-use std::hash::{BuildHasherDefault, DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use onefold_block::{Address, BlockStore, Result};
-use onefold_env::Pool;
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{OptionsBuilder, Weighter};
+use onefold_env::{Cache, Pool, weighted_cache};
+use quick_cache::Weighter;
 
 use super::Node;
 
@@ -17,7 +16,7 @@ pub struct Nodes {
     pub cpu: Pool,
     /// The weight that a new node aims for.
     pub node_bytes: usize,
-    cache: Cache<Key, Arc<Node>, ByMemory, BuildHasherDefault<DefaultHasher>>,
+    cache: Cache<Key, Arc<Node>, ByMemory>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -40,14 +39,7 @@ impl Weighter<Key, Arc<Node>> for ByMemory {
 
 impl Nodes {
     pub fn new(blocks: Arc<dyn BlockStore>, cpu: Pool, node_bytes: usize, cache_bytes: usize) -> Self {
-        // With a fixed hasher and number of shards, a seed evicts the same nodes on any machine.
-        let options = OptionsBuilder::new()
-            .shards(8)
-            .estimated_items_capacity((cache_bytes / node_bytes).max(1))
-            .weight_capacity(cache_bytes as u64)
-            .build()
-            .expect("the capacities are set");
-        let cache = Cache::with_options(options, ByMemory, Default::default(), DefaultLifecycle::default());
+        let cache = weighted_cache(cache_bytes / node_bytes, cache_bytes, ByMemory);
         Self { blocks, cpu, node_bytes, cache }
     }
 

@@ -61,6 +61,7 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
 
     let algorithm = upload.scheme.map(|scheme| scheme.algorithm);
     let mut writer = call.objects.writer(&bucket, range.end - range.start, algorithm).await?;
+    writer.for_upload(id);
     writer.write_range_of(call.objects, &source, range).await?;
     let data = writer.finish(Role::Part).await?;
     let part = call.objects.put_part(&bucket, head.key.clone(), id, number, data).await?;

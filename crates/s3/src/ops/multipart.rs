@@ -2,7 +2,7 @@
 
 use http::header::{ETAG, HOST};
 use http::{HeaderValue, StatusCode};
-use onefold_objects::{ChosenPart, Completion, PartNumber, Refusal, Role, Scheme, UploadId};
+use onefold_objects::{ChosenPart, Completion, PartNumber, Refusal, Scheme, UploadId};
 use s3s::dto::{CompletedMultipartUpload, CompletedPart};
 
 use super::list::page_limit;
@@ -68,7 +68,7 @@ pub async fn upload_part(mut call: Call<'_>) -> Result<Response> {
     {
         return Err(Refusal::WrongScheme.into());
     }
-    let data = call.receive(&bucket, Role::Part, scheme.map(|scheme| scheme.algorithm)).await?;
+    let data = call.receive(&bucket, Some(id), scheme.map(|scheme| scheme.algorithm)).await?;
     let part = call.objects.put_part(&bucket, call.head.key, id, number, data).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(part.etag));

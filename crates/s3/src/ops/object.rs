@@ -6,7 +6,7 @@ use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, ETAG, EXPIRES, LAST_MODIFIED, RANGE,
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use onefold_objects::{Digest, Object, Role};
+use onefold_objects::{Digest, Object};
 
 use super::multipart::part_number;
 use crate::call::Call;
@@ -22,7 +22,7 @@ pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
     let attributes = attributes::from_request(&call.head)?;
     let conditions = conditions::on_write(&call.head)?;
-    let data = call.receive(&bucket, Role::Object, None).await?;
+    let data = call.receive(&bucket, None, None).await?;
     let summary = call.objects.put(&bucket, call.head.key, data, attributes, conditions).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(summary.etag));
