@@ -32,12 +32,12 @@ async fn main() -> Result<()> {
     files.sort();
     ensure!(!files.is_empty(), "{folder} is empty");
 
-    println!("| Upload | Gap, round-robin | Gap, EDP |\n|---|---|---|");
+    println!("| Upload | Duplicates | Gap, round-robin | Gap, EDP |\n|---|---|---|---|");
     let mut unaware = Vec::new();
     for (upload, part) in [("One PUT", WHOLE), ("8 MiB parts", PART)] {
         let trial = written(&files, 120, part).await?;
-        let Outcome { live, in_turn, .. } = trial.read_all().await?;
-        println!("| {upload} | {:.1}% | {:.1}% |", in_turn.gap, live.gap);
+        let Outcome { duplicates, live, in_turn, .. } = trial.read_all().await?;
+        println!("| {upload} | {duplicates:.0}% | {:.1}% | {:.1}% |", in_turn.gap, live.gap);
         ensure!(live.gap < in_turn.gap, "round-robin is as good");
         for slowest in SLOWEST.into_iter().filter(|_| part == WHOLE) {
             trial.cluster.set_slowest(slowest);

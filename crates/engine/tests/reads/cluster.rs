@@ -71,12 +71,12 @@ impl Cluster {
     }
 
     /// Starts an access node. Its engine holds on to the cluster until `stop`.
-    pub fn access(self: &Arc<Self>, stop: &CancellationToken) -> Contents {
+    pub fn access(self: &Arc<Self>, stop: &CancellationToken) -> (Engine, Contents) {
         self.state.send_modify(|state| Arc::make_mut(state).incarnation += 1);
         let config =
             Config { incarnation: self.state().incarnation, cache_bytes: 64 << 20, write_bytes: 64 << 20 };
         let engine = Engine::start(self.clone(), self.clone(), self.env.clone(), config, stop.clone());
-        Contents::new(Arc::new(engine), self.env.clone(), 256 << 20)
+        (engine.clone(), Contents::new(Arc::new(engine), self.env.clone(), 256 << 20))
     }
 }
 

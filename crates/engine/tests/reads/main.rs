@@ -34,8 +34,7 @@ async fn versions(trial: &mut Trial, count: usize) -> Outcome {
 #[tokio::test(start_paused = true)]
 async fn versions_are_read_more_evenly_than_by_round_robin_though_links_are_noisy() {
     let outcome = versions(&mut Trial::new(120, 4).await.unwrap(), 6).await;
-    println!("{outcome:?}");
-    assert!(outcome.live.gap < outcome.in_turn.gap / 2.0, "{outcome:?}");
+    assert!(outcome.duplicates > 40.0 && outcome.live.gap < outcome.in_turn.gap / 2.0, "{outcome:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,7 +46,6 @@ async fn the_parts_of_an_upload_are_even_together() {
         trial.put((0..24).flat_map(part).collect::<Vec<_>>().concat().into(), 2 * MIB).await.unwrap();
     }
     let outcome = trial.read_all().await.unwrap();
-    println!("{outcome:?}");
     assert!(outcome.live.gap < outcome.in_turn.gap / 2.0, "{outcome:?}");
 }
 
@@ -55,7 +53,6 @@ async fn the_parts_of_an_upload_are_even_together() {
 async fn slow_links_get_less_to_serve_once_reads_have_shown_them() {
     let unmeasured = versions(&mut Trial::new(30, 0).await.unwrap(), 2).await;
     let measured = versions(&mut Trial::new(30, 4).await.unwrap(), 2).await;
-    println!("{measured:?} {unmeasured:?}");
     assert!(measured.live.time < 0.7 * unmeasured.live.time, "{measured:?}, {unmeasured:?}");
     assert!(measured.elapsed < unmeasured.elapsed, "{measured:?}, {unmeasured:?}");
 }
@@ -78,7 +75,7 @@ async fn fullness(cluster: &Cluster) -> Vec<u64> {
 async fn groups_stay_equally_full_through_small_runs_of_two_access_nodes_and_new_maps() {
     const LONGEST: usize = 60_000;
     let (cluster, stop, mut random) = (Cluster::new(0), CancellationToken::new(), Rng::with_seed(1));
-    let nodes = [cluster.access(&stop), cluster.access(&stop)];
+    let nodes = [cluster.access(&stop).1, cluster.access(&stop).1];
     for round in 0..512 {
         let mut body = || noise(random.u64(..), random.usize(LONGEST * 3 / 4..LONGEST));
         try_join_all(nodes.iter().map(|node| write(node, 0, body()))).await.unwrap();

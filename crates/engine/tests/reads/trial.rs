@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use onefold_content::{Contents, Root};
 use onefold_control::Control;
 use onefold_derrick::{Chooser, Class, ReadLoad, plan};
 use onefold_disk::FragmentKey;
+use onefold_engine::{Counters, Engine};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -21,6 +23,7 @@ const PARTS_AT_ONCE: usize = 8;
 
 pub struct Trial {
     pub cluster: Arc<Cluster>,
+    engine: Engine,
     contents: Contents,
     objects: Vec<(Content, u64)>,
     _stop: DropGuard,
@@ -37,6 +40,8 @@ pub struct Balance {
 
 #[derive(Debug, Default)]
 pub struct Outcome {
+    /// The percent of blocks that were stored already.
+    pub duplicates: f64,
     pub live: Balance,
     /// The same runs, given to the groups in turn.
     pub in_turn: Balance,
@@ -62,8 +67,8 @@ impl Trial {
     pub async fn new(slowest: u64, readings: usize) -> Result<Self> {
         let (cluster, stop) = (Cluster::new(slowest), CancellationToken::new());
         cluster.set_slowest(slowest);
-        let contents = cluster.access(&stop);
-        let mut trial = Self { cluster, contents, objects: Vec::new(), _stop: stop.drop_guard() };
+        let (engine, contents) = cluster.access(&stop);
+        let mut trial = Self { cluster, engine, contents, objects: Vec::new(), _stop: stop.drop_guard() };
         if readings > 0 {
             trial.objects.push(write(&trial.contents, 0, noise(u64::MAX, 64 << 20)).await?);
         }
@@ -71,6 +76,7 @@ impl Trial {
             trial.read_all().await?;
         }
         trial.objects.clear();
+        trial.engine.counters().dedup_misses.store(0, Relaxed);
         Ok(trial)
     }
 
@@ -94,7 +100,10 @@ impl Trial {
         let runs: BTreeSet<_> = objects.iter().flatten().map(|(_, key, _)| key.run.serial).collect();
         let plans = layout.iter().filter_map(|group| plan(group, asked, Class::Data));
         let turns: BTreeMap<_, _> = runs.into_iter().zip(plans.cycle()).collect();
+        let Counters { dedup_hits, dedup_misses, .. } = self.engine.counters();
+        let [hits, misses] = [dedup_hits, dedup_misses].map(|count| count.load(Relaxed) as f64);
         Ok(Outcome {
+            duplicates: 100.0 * hits / (hits + misses),
             live: self.balance(&objects, |node, _| node),
             in_turn: self
                 .balance(&objects, |_, key| turns[&key.run.serial].homes[usize::from(key.index)].node),
