@@ -1,5 +1,7 @@
 //! Where the write path puts runs, judged by what the disks of 16 nodes then hold and serve.
 
+#![cfg(test)]
+
 mod cluster;
 mod link;
 mod trial;
