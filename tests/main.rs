@@ -14,6 +14,7 @@ mod copies;
 mod damage;
 mod dedup;
 mod deletes;
+mod disks;
 mod formats;
 mod hostile_text;
 mod limits;

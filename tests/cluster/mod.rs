@@ -4,9 +4,11 @@
 
 mod collection;
 mod damage;
+mod disks;
 mod failures;
 mod growth;
 mod load;
+mod recovery;
 mod secrets;
 
 use std::time::{Duration, Instant};

@@ -27,8 +27,8 @@ pub struct Parts {
     pub messenger: Arc<dyn Messenger>,
     pub engine: Engine,
     pub objects: Option<Objects>,
-    pub disks: Vec<LocalDisk>,
-    pub shard: Option<Arc<LocalShard>>,
+    /// Whether it is a storage node.
+    pub stores: bool,
     pub env: Env,
     /// Ends its background work.
     pub stop: CancellationToken,
@@ -61,20 +61,30 @@ pub struct Collector {
     pub(crate) pace: Pace,
     pub(crate) parts: Parts,
     pub(crate) jobs: Jobs,
+    pub(crate) disks: Mutex<Vec<LocalDisk>>,
+    shard: Mutex<Option<Arc<LocalShard>>>,
     /// The segments of this node's disks that are still to be compacted.
     pub(crate) plan: Mutex<VecDeque<(LocalDisk, SegmentId)>>,
 }
 
 impl Collector {
     pub fn start(parts: Parts, pace: Pace) -> Arc<Self> {
-        let collector = Arc::new(Self { pace, parts, jobs: Jobs::default(), plan: Mutex::default() });
-        if !collector.parts.disks.is_empty() {
+        let (jobs, disks, shard, plan) = Default::default();
+        let collector = Arc::new(Self { pace, parts, jobs, disks, shard, plan });
+        if collector.parts.stores {
             collector.spawn(collector.clone().collect_forever());
             collector.spawn(collector.clone().replan_forever());
             collector.spawn(collector.clone().survey_forever());
             collector.spawn(collector.clone().scrub_forever());
         }
         collector
+    }
+
+    /// Tells it which disks and shard the node has now. It lets go of the others.
+    pub fn hold(&self, disks: Vec<LocalDisk>, shard: Option<Arc<LocalShard>>) {
+        self.plan.lock().retain(|(planned, _)| disks.iter().any(|disk| disk.label() == planned.label()));
+        *self.disks.lock() = disks;
+        *self.shard.lock() = shard;
     }
 
     /// Takes other nodes' messages of the collection topic.
@@ -99,6 +109,10 @@ impl Collector {
 
     pub async fn buckets(self: &Arc<Self>) -> Result<Vec<BucketUsage>> {
         self.ask_any(Role::Access, 0, &Task::Buckets).await
+    }
+
+    pub(crate) fn shard(&self) -> Option<Arc<LocalShard>> {
+        self.shard.lock().clone()
     }
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {

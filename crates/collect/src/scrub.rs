@@ -116,7 +116,7 @@ impl Collector {
     }
 
     fn local_disk(&self, id: DiskId) -> Option<onefold_disk::LocalDisk> {
-        self.parts.disks.iter().find(|disk| disk.label().disk == id).cloned()
+        self.disks.lock().iter().find(|disk| disk.label().disk == id).cloned()
     }
 }
 

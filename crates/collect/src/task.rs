@@ -105,8 +105,8 @@ impl Collector {
                 Task::Scrub(disk, from) => answer(self.scrub_disk(disk, from).await),
                 Task::PlanSegments => answer(self.plan_segments().await),
                 Task::CompactSegment => answer(self.compact_segment().map(Ok).await),
-                Task::Purge(verdict, from) => match &self.parts.shard {
-                    Some(shard) => answer(engine.purge(shard, verdict, from).await),
+                Task::Purge(verdict, from) => match self.shard() {
+                    Some(shard) => answer(engine.purge(&shard, verdict, from).await),
                     None => answer(Ok(None::<Vec<u8>>)),
                 },
             }
@@ -126,7 +126,8 @@ impl Collector {
 
     async fn plan_segments(&self) -> Result<u64> {
         let mut plan = Vec::new();
-        for disk in self.parts.disks.iter().filter(|disk| disk.is_up()) {
+        let disks = self.disks.lock().clone();
+        for disk in disks.iter().filter(|disk| disk.is_up()) {
             let segments = disk.compaction_plan().await?.into_iter().enumerate();
             plan.extend(segments.map(|(rank, segment)| (rank, disk.clone(), segment)));
         }

@@ -11,20 +11,21 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::record::Record;
 use onefold_block::{CallError, Handler, Messenger, NodeId, Peer, Result, Topic};
-use onefold_disk::LocalDisk;
 use onefold_env::{Env, Random};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use crate::canvass::Testimony;
 use crate::follow::Contact;
 use crate::lead::{Heard, SILENCE};
 use crate::link::Link;
 use crate::message::{Letter, Reply, Request};
-use crate::raft::{self, Outcome, Raft, Store, unavailable};
+use crate::raft::{self, Outcome, unavailable};
 use crate::roster::{Command, Refusal};
-use crate::{Change, Control, State};
+use crate::seat::{Held, Seat};
+use crate::{Change, Control, Enrolment, State};
 
 /// How long a request waits for there to be a leader.
 const LEADER_PATIENCE: Duration = Duration::from_secs(4);
@@ -50,22 +51,23 @@ pub struct Cluster {
     pub(crate) random: Random,
     /// Tells this start of the process from others.
     pub(crate) start: u64,
-    pub(crate) seat: OnceLock<Seat>,
+    /// Only a storage node has one.
+    pub(crate) seat: Mutex<Option<Arc<Seat>>>,
+    /// Held while it changes.
+    pub(crate) seating: tokio::sync::Mutex<()>,
+    pub(crate) held: Mutex<Held>,
+    /// What its disks held at the start.
+    pub(crate) recalled: OnceLock<Testimony>,
+    /// The state that this start recovers from.
+    pub(crate) basis: OnceLock<Arc<State>>,
+    /// What the state should say of the node, once it has enrolled.
+    pub(crate) enrolment: Mutex<Option<Enrolment>>,
     pub(crate) contact: Mutex<Contact>,
     pub(crate) heard: Mutex<BTreeMap<NodeId, Heard>>,
     pub(crate) pledged: OnceLock<String>,
     /// From then on the node does not enrol again.
     pub(crate) leaving: CancellationToken,
     pub(crate) stop: CancellationToken,
-}
-
-/// What only a storage node has.
-pub(crate) struct Seat {
-    pub raft: Raft,
-    pub store: Store,
-    pub disks: Vec<LocalDisk>,
-    /// Why a disk could not be opened, by path.
-    pub absent: BTreeMap<String, String>,
 }
 
 impl Cluster {
@@ -82,7 +84,12 @@ impl Cluster {
             settings,
             random: env.random.clone(),
             start: env.random.u64(),
-            seat: OnceLock::new(),
+            seat: Mutex::default(),
+            seating: tokio::sync::Mutex::default(),
+            held: Mutex::default(),
+            recalled: OnceLock::new(),
+            basis: OnceLock::new(),
+            enrolment: Mutex::default(),
             contact: Mutex::default(),
             heard: Mutex::default(),
             pledged: OnceLock::new(),
@@ -106,7 +113,7 @@ impl Cluster {
     }
 
     pub(crate) fn is_only_voter(&self) -> bool {
-        self.seat.get().is_some_and(|seat| self.state().is_only_voter(seat.raft.node_id().node))
+        self.seat().is_some_and(|seat| self.state().is_only_voter(seat.voter().node))
     }
 
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -135,10 +142,17 @@ impl Cluster {
     }
 
     pub(crate) async fn ask(&self, request: Request) -> Outcome {
+        self.ask_in(self.state().era(), request).await
+    }
+
+    /// A command counts only in the era that it was made for.
+    pub(crate) async fn ask_in(&self, era: u64, request: Request) -> Outcome {
         let (began, is_read) = (Instant::now(), matches!(request, Request::Current));
         while began.elapsed() < LEADER_PATIENCE && !self.stop.is_cancelled() {
             if let Some(error) = self.fatal_stall() {
                 return Err(Refusal::Failed(error));
+            } else if !is_read && self.state().era() != era {
+                return Err(Refusal::Failed(unavailable("the cluster has been recovered meanwhile")));
             }
             match self.call_leader(request.clone(), COMMIT_PATIENCE).await {
                 Ok(Reply::Done(outcome)) => return outcome,
@@ -150,8 +164,8 @@ impl Cluster {
     }
 
     /// Why the register cannot be written, if no other node can stand in.
-    pub(crate) fn fatal_stall(&self) -> Option<onefold_block::Error> {
-        self.seat.get()?.store.stall().filter(|_| self.is_only_voter())
+    pub fn fatal_stall(&self) -> Option<onefold_block::Error> {
+        self.seat()?.store.stall().filter(|_| self.is_only_voter())
     }
 
     async fn answer(&self, letter: Letter<Request>) -> Reply {
@@ -168,14 +182,15 @@ impl Cluster {
             (Request::Pledge, _) if self.link.cluster.get().is_none() => {
                 Reply::Pledged(self.pledged.get_or_init(|| letter.address).clone())
             }
+            (Request::Testify, _) => Reply::Testimony(self.testify()),
             (Request::Heartbeat { known, start, report }, Some(_)) => {
                 if let Some(node) = letter.node {
                     self.hear(node, start, report);
                 }
                 self.hold_heartbeat(known).await
             }
-            (Request::Current, Some(seat)) => self.read(seat).await,
-            (Request::Commit(command), Some(seat)) => seat.commit(command).await,
+            (Request::Current, Some(seat)) => self.read(&seat).await,
+            (Request::Commit(command), Some(seat)) if letter.era == seat.era => seat.commit(command).await,
             _ => Reply::Declined,
         }
     }
@@ -211,7 +226,7 @@ impl Handler for Desk {
     async fn handle(&self, message: Bytes) -> Result<Bytes> {
         let cluster = self.0.upgrade().ok_or_else(|| unavailable("the node has stopped"))?;
         if self.1 == Topic::Raft {
-            return raft::answer(cluster.seat.get().map(|seat| &seat.raft), &message).await;
+            return raft::answer(cluster.seat().as_ref().map(|seat| &seat.raft), &message).await;
         }
         let reply = cluster.answer(Letter::decode(&message)?).await;
         Ok(cluster.link.letter(reply).encode().into())

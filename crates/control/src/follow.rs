@@ -70,7 +70,7 @@ impl Cluster {
         None
     }
 
-    async fn seek_once(&self) -> Option<Peer> {
+    pub(crate) async fn seek_once(&self) -> Option<Peer> {
         let peers = self.likely_peers();
         let (asked, mut refusals) = (peers.len(), Vec::new());
         let mut answers = self.greet(peers);
@@ -125,25 +125,26 @@ impl Cluster {
     }
 
     pub(crate) fn report(&self) -> Report {
-        let Some(seat) = self.seat.get() else { return Report::default() };
-        let state = self.state();
-        let own = state.disks.iter().filter(|(_, info)| info.node == seat.raft.node_id().node);
+        let Some(seat) = self.seat() else { return Report::default() };
+        let (state, node, held) = (self.state(), seat.voter().node, self.held.lock());
+        let own = state.disks.iter().filter(|(_, info)| info.node == node);
         let problems = own.filter_map(|(&id, info)| {
-            let problem = match seat.disks.iter().find(|disk| disk.label().disk == id) {
+            let problem = match held.disks.iter().find(|disk| disk.label().disk == id) {
                 Some(disk) => disk.failure()?,
                 None => {
-                    seat.absent.get(&info.path).map_or("the node was started without it", |why| why).into()
+                    held.absent.get(&info.path).map_or("the node was started without it", |why| why).into()
                 }
             };
             Some((id, problem))
         });
-        let full = seat.disks.iter().filter(|disk| disk.failure().is_none() && disk.is_full());
-        let full = full.map(|disk| disk.label().disk).collect();
+        let full = held.disks.iter().filter(|disk| disk.failure().is_none() && disk.is_full());
+        // A shard has moved only once the cluster knows it.
+        let shard = state.nodes.get(&node).and_then(|info| info.shard).map(|(disk, _)| disk);
         Report {
-            can_vote: seat.store.stall().is_none(),
+            can_vote: seat.can_vote(),
             problems: problems.collect(),
-            full,
-            in_use: BTreeSet::new(),
+            full: full.map(|disk| disk.label().disk).collect(),
+            in_use: seat.store.members().into_iter().chain(shard).collect(),
         }
     }
 }

@@ -10,17 +10,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use onefold_block::record::Record;
 use onefold_block::{CallError, ClusterId, Error, NodeId};
 use onefold_disk::LocalDisk;
 use tokio::time::{Instant, sleep};
 
+use crate::canvass::Testimony;
 use crate::follow::{CALL_PATIENCE, Contact, SEEK_INTERVAL, anyone_at};
 use crate::lead::SILENCE;
 use crate::message::{Letter, Reply, Request};
-use crate::raft::Saved;
 use crate::roster::name_is_taken;
-use crate::{Cluster, Control, Register, RegisterError, State};
+use crate::{Cluster, Control, Recollection, RegisterError, State};
 
 /// Long enough for a node that has just died to be marked down.
 pub(crate) const NAME_PATIENCE: Duration = SILENCE.saturating_mul(2);
@@ -33,6 +32,8 @@ pub enum JoinError {
     NoNetwork,
     #[error("this node is in no cluster yet: give it --join ADDR, or --init to found one")]
     NoCluster,
+    #[error("this node was removed from its cluster; empty its disks to use it again")]
+    Removed,
     #[error(transparent)]
     Register(#[from] RegisterError),
     #[error(transparent)]
@@ -68,16 +69,17 @@ impl Cluster {
     /// node `stores` if it has any drives at all.
     pub async fn find(self: &Arc<Self>, disks: &[LocalDisk], stores: bool) -> Result<NodeId, JoinError> {
         let label = disks.first().map(LocalDisk::label);
-        let (seen, is_whole) = recall(disks)?;
-        match seen {
-            Some(seen) => self.resume(seen).await?,
+        let recalled = Recollection::of(disks)?;
+        match &recalled {
+            Some(recalled) => self.resume(recalled).await?,
             None => self.found_or_join(label.map(|label| label.cluster)).await?,
         }
         self.spawn(self.clone().follow_forever());
 
         let is_founder = self.state().cluster == self.cluster_id() && self.state().nodes.is_empty();
+        let is_whole = recalled.is_some_and(|recalled| recalled.is_whole());
         let known = match label {
-            _ if is_whole || is_founder => label.map(|label| label.node),
+            _ if is_whole || is_founder || self.basis.get().is_some() => label.map(|label| label.node),
             // What is left of its register is given up only once the others are known to do without it.
             Some(label) => self.wait_for_leader().await.map(|_| Some(label.node))?,
             None if stores => self.predecessor().await?,
@@ -95,15 +97,26 @@ impl Cluster {
         self.link.learn(&state);
     }
 
-    async fn resume(&self, seen: Arc<State>) -> Result<(), JoinError> {
-        let has_peers = seen.storage_nodes().len() > 1;
-        self.adopt(seen);
+    async fn resume(&self, recalled: &Recollection) -> Result<(), JoinError> {
+        recalled.check_can_start()?;
+        let has_peers = recalled.saved.seen.storage_nodes().len() > 1;
+        self.recalled.get_or_init(|| Testimony::of(recalled));
+        self.adopt(recalled.saved.seen.clone());
         match has_peers {
-            true if self.link.address.is_empty() => Err(JoinError::NoNetwork),
-            true => Ok(()),
+            true if self.link.address.is_empty() => return Err(JoinError::NoNetwork),
+            // Its disks may have been removed meanwhile, or the cluster recovered.
+            true => drop(self.seek_once().await),
             // It would otherwise serve alone while the operator thinks that it has joined.
-            false => self.search().await.map(drop),
+            false => drop(self.search().await?),
         }
+        recalled.check_not_removed(&self.state())?;
+        if recalled.has_word
+            && let Some(basis) = self.canvass(recalled.saved.voter.node).await
+        {
+            recalled.check_not_removed(&basis)?;
+            self.basis.get_or_init(|| basis);
+        }
+        Ok(())
     }
 
     async fn found_or_join(&self, labelled: Option<ClusterId>) -> Result<(), JoinError> {
@@ -227,19 +240,5 @@ impl Cluster {
             sleep(SEEK_INTERVAL).await;
             state = self.wait_for_leader().await?;
         }
-    }
-}
-
-/// The last state that the disks saw, and whether they still hold all that the node promised as a voter.
-fn recall(disks: &[LocalDisk]) -> Result<(Option<Arc<State>>, bool), JoinError> {
-    let seen =
-        |value: Option<Vec<u8>>| value.map(|value| Saved::decode(&value).map(|saved| saved.seen)).transpose();
-    match Register::read(disks) {
-        Ok(value) => Ok((seen(value.clone())?, value.is_some())),
-        Err(error @ RegisterError::Minority { .. }) => match seen(Register::salvage(disks)?)? {
-            Some(seen) if !seen.is_only_voter(disks[0].label().node) => Ok((Some(seen), false)),
-            _ => Err(error.into()),
-        },
-        Err(error) => Err(error.into()),
     }
 }

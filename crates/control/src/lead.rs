@@ -13,10 +13,11 @@ use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{ChangeMembers, Instant as _, RaftMetrics, ReadPolicy};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::{COMMIT_PATIENCE, POLL, Seat};
+use crate::cluster::{COMMIT_PATIENCE, POLL};
 use crate::message::Reply;
 use crate::raft::{Types, unavailable};
 use crate::roster::{Command, Presence, Refusal, Report, Sighting};
+use crate::seat::Seat;
 use crate::{Cluster, Control, State, Voter};
 
 pub(crate) const HOLD: Duration = Duration::from_millis(500);
@@ -60,15 +61,14 @@ impl Seat {
 }
 
 impl Cluster {
-    pub(crate) fn leading(&self) -> Option<&Seat> {
+    pub(crate) fn leading(&self) -> Option<Arc<Seat>> {
         let is_followed = |metrics: &RaftMetrics<Types>| {
             metrics.state.is_leader()
                 && (metrics.membership_config.voter_ids().all(|voter| voter == metrics.id)
                     || metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < LEASE))
         };
-        let seat = self.seat.get()?;
-        (!self.stop.is_cancelled() && seat.store.stall().is_none() && seat.metrics(is_followed))
-            .then_some(seat)
+        self.seat()
+            .filter(|seat| seat.can_vote() && seat.era == self.state().era() && seat.metrics(is_followed))
     }
 
     pub(crate) async fn read(&self, seat: &Seat) -> Reply {
@@ -92,7 +92,7 @@ impl Cluster {
     }
 
     pub(crate) async fn watch_nodes_forever(self: Arc<Self>) {
-        let Some(seat) = self.seat.get() else { return };
+        let Some(seat) = self.seat() else { return };
         loop {
             let before = Instant::now();
             sleep(TICK).await;

@@ -1,9 +1,11 @@
 //! The replicated cluster state: nodes, disks, placement, and where each log is.
 
+mod canvass;
 mod change;
 mod cluster;
 mod collection;
 mod enrol;
+mod era;
 mod follow;
 mod found;
 mod lead;
@@ -14,10 +16,12 @@ mod message;
 mod plan;
 mod raft;
 mod ranges;
+mod recall;
 mod register;
 mod removal;
 mod roster;
 mod scrub;
+mod seat;
 mod state;
 mod table;
 #[cfg(test)]
@@ -37,6 +41,7 @@ pub use found::JoinError;
 pub use loss::{Acceptance, Loss, Losses, MOST_SPOILT};
 pub use map::{Course, Map};
 pub use ranges::{Claim, Range, RangeChange, Ranges};
+pub use recall::Recollection;
 pub use register::{Register, RegisterError};
 pub use removal::{Alteration, Objection};
 pub use roster::Member;

@@ -73,8 +73,15 @@ impl Link {
 
     pub fn letter<T>(&self, body: T) -> Letter<T> {
         let (cluster, node) = (self.cluster.get().copied(), self.node.get().copied());
-        let founded = !self.state().nodes.is_empty();
-        Letter { cluster, founded, node, address: self.address.clone(), body }
+        let state = self.state();
+        Letter {
+            cluster,
+            founded: !state.nodes.is_empty(),
+            era: state.era(),
+            node,
+            address: self.address.clone(),
+            body,
+        }
     }
 
     /// Notes where the sender is. False if it belongs to another cluster.

@@ -7,6 +7,7 @@ use onefold_block::{ClusterId, NodeId};
 use serde::{Deserialize, Serialize};
 
 use crate::State;
+use crate::canvass::Testimony;
 use crate::raft::Outcome;
 use crate::roster::{Command, Report};
 
@@ -16,6 +17,7 @@ pub(crate) struct Letter<T> {
     pub cluster: Option<ClusterId>,
     /// Whether the sender knows that the cluster's founding is complete.
     pub founded: bool,
+    pub era: u64,
     pub node: Option<NodeId>,
     pub address: String,
     pub body: T,
@@ -29,6 +31,8 @@ pub(crate) enum Request {
     },
     /// Asks a node without a cluster to let the sender found one.
     Pledge,
+    /// Any node says what it holds, for a recovery.
+    Testify,
     /// Only the leader answers this and those below.
     Heartbeat {
         known: u64,
@@ -49,6 +53,7 @@ pub(crate) enum Reply {
     },
     /// The address of the one node that this one lets found a cluster.
     Pledged(String),
+    Testimony(Testimony),
     Heartbeat {
         newer: Option<Arc<State>>,
     },

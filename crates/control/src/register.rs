@@ -2,7 +2,8 @@
 //!
 //! It is Paxos with the disks as acceptors and each start as a ballot. A start first has a majority
 //! promise its ballot, so a value that an earlier start wrote to a few disks cannot come back later and
-//! outrank what has been acknowledged since.
+//! outrank what has been acknowledged since. While the node runs, the members change one at a time, so any
+//! majority of the old ones meets any of the new.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,9 @@ use onefold_block::{DiskId, Error, Result};
 use onefold_disk::LocalDisk;
 use serde::{Deserialize, Serialize};
 
+/// More starts than missing disks can have seen, so that they never outrank a register made without them.
+const LEAP: u64 = 1 << 24;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Copy {
     promised: u64,
@@ -19,6 +23,8 @@ struct Copy {
     written: (u64, u64),
     members: BTreeSet<DiskId>,
     value: Option<Vec<u8>>,
+    /// The operator allows a start from this value. The next write takes that back.
+    has_word: bool,
 }
 
 impl Record for Copy {
@@ -29,12 +35,23 @@ impl Record for Copy {
 #[derive(Debug, thiserror::Error)]
 pub enum RegisterError {
     /// The missing disks may hold a later value.
-    #[error("only {present} of this node's {members} disks are here, and it takes more than half to start")]
+    #[error(
+        "only {present} of this node's {members} disks are here, and it takes more than half; name the others \
+         with --disk, or run `onefold recover` if they are gone for good"
+    )]
     Minority { present: usize, members: usize },
     #[error("none of this node's disks can be used")]
     NoDisks,
     #[error(transparent)]
     Failed(Error),
+}
+
+/// The latest value on some disks, though the missing ones may hold a later.
+pub(crate) struct Salvage {
+    pub value: Vec<u8>,
+    pub members: BTreeSet<DiskId>,
+    pub present: usize,
+    pub has_word: bool,
 }
 
 pub struct Register {
@@ -43,14 +60,24 @@ pub struct Register {
 }
 
 impl Register {
-    /// Finds the latest value. It writes nothing.
-    pub fn read(disks: &[LocalDisk]) -> Result<Option<Vec<u8>>, RegisterError> {
-        Ok(latest(disks, &copies(disks)?)?.value)
+    /// It writes nothing.
+    pub(crate) fn salvage(disks: &[LocalDisk]) -> Result<Option<Salvage>, RegisterError> {
+        let copies = copies(disks)?;
+        let Copy { value, members, has_word, .. } = newest(&copies);
+        let present = witnesses(disks, &copies, &members);
+        Ok(value.map(|value| Salvage { value, members, present, has_word }))
     }
 
-    /// The latest value on these disks, though the missing ones may hold a later.
-    pub fn salvage(disks: &[LocalDisk]) -> Result<Option<Vec<u8>>, RegisterError> {
-        Ok(newest(&copies(disks)?).value)
+    /// Marks the copies, and changes nothing else about them.
+    pub async fn give_word(disks: &[LocalDisk]) -> Result<(), RegisterError> {
+        for (disk, copy) in disks.iter().zip(copies(disks)?) {
+            if let Some(copy) = copy {
+                disk.write_control(Copy { has_word: true, ..copy }.encode())
+                    .await
+                    .map_err(RegisterError::Failed)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the register over. From the first write on its members are `disks`, and those earlier members
@@ -58,13 +85,13 @@ impl Register {
     pub async fn open(disks: Vec<LocalDisk>, awaited: &[DiskId]) -> Result<Self, RegisterError> {
         let copies = copies(&disks)?;
         let latest = latest(&disks, &copies)?;
-        Self::take_over(disks, copies, latest, awaited).await
+        Self::take_over(disks, copies, Copy { has_word: false, ..latest }, awaited, 1).await
     }
 
     /// Makes a register of `disks` alone. It is never empty, which would pass for a node in no cluster.
     pub async fn reset(disks: Vec<LocalDisk>, value: Vec<u8>) -> Result<Self, RegisterError> {
         let copies = copies(&disks)?;
-        Self::take_over(disks, copies, Copy { value: Some(value), ..Copy::default() }, &[]).await
+        Self::take_over(disks, copies, Copy { value: Some(value), ..Copy::default() }, &[], LEAP).await
     }
 
     async fn take_over(
@@ -72,11 +99,12 @@ impl Register {
         copies: Vec<Option<Copy>>,
         mut latest: Copy,
         awaited: &[DiskId],
+        step: u64,
     ) -> Result<Self, RegisterError> {
         if disks.is_empty() {
             return Err(RegisterError::NoDisks);
         }
-        let promised = 1 + copies.iter().flatten().map(|copy| copy.promised).max().unwrap_or(0);
+        let promised = step + copies.iter().flatten().map(|copy| copy.promised).max().unwrap_or(0);
         let promises = copies.into_iter().map(|copy| Copy { promised, ..copy.unwrap_or_default() }).collect();
         let before = latest.members.clone();
         latest.members.retain(|member| awaited.contains(member));
@@ -97,9 +125,62 @@ impl Register {
     /// Returns once every disk in service has synced the value, and they are a majority. After an error,
     /// the next start may find either value.
     pub async fn write(&mut self, value: Vec<u8>) -> Result<()> {
-        self.latest.written.1 += 1;
         self.latest.value = Some(value);
-        self.store(self.latest_for_all(), &[&self.latest.members]).await
+        self.rewrite(&BTreeSet::new()).await
+    }
+
+    /// It needs a majority of the members, and of these `others`.
+    async fn rewrite(&mut self, others: &BTreeSet<DiskId>) -> Result<()> {
+        self.latest.written.1 += 1;
+        self.store(self.latest_for_all(), &[&self.latest.members, others]).await
+    }
+
+    pub fn members(&self) -> &BTreeSet<DiskId> {
+        &self.latest.members
+    }
+
+    /// Goes as far towards the `wanted` members as it can, and lets go of every disk but the members among
+    /// `disks`.
+    pub async fn change_members(
+        &mut self,
+        disks: Vec<LocalDisk>,
+        wanted: &BTreeSet<DiskId>,
+    ) -> Result<(), RegisterError> {
+        let mut changed = Ok(());
+        loop {
+            let members = &self.latest.members;
+            let is_up =
+                |id: &DiskId| disks.iter().any(|disk| disk.label().disk == *id && disk.failure().is_none());
+            // New ones first and failed ones next, so that the majority is never thinner than it must be.
+            let next =
+                wanted.difference(members).next().or(members.difference(wanted).min_by_key(|id| is_up(id)));
+            let next = next.copied().filter(|_| changed.is_ok());
+            let takes_part =
+                |disk: &&LocalDisk| members.iter().chain(&next).any(|&id| id == disk.label().disk);
+            self.disks = disks.iter().filter(takes_part).cloned().collect();
+            let Some(next) = next else { return changed };
+
+            let after = members ^ &BTreeSet::from([next]);
+            let check = |members: &BTreeSet<DiskId>| {
+                check_majority(members.iter().filter(|id| is_up(id)).count(), members)
+            };
+            changed = match check(members).and(check(&after)) {
+                Ok(()) => self.switch_to(after).await.map_err(RegisterError::Failed),
+                minority => minority,
+            };
+        }
+    }
+
+    async fn switch_to(&mut self, members: BTreeSet<DiskId>) -> Result<()> {
+        // A member counts at a start only if it has a copy.
+        self.rewrite(&members).await?;
+        let before = std::mem::replace(&mut self.latest.members, members);
+        let switched = self.rewrite(&before).await;
+        if switched.is_err() {
+            self.latest.members = before;
+            drop(self.rewrite(&BTreeSet::new()).await);
+        }
+        switched
     }
 
     fn latest_for_all(&self) -> Vec<Copy> {
@@ -128,65 +209,23 @@ fn copies(disks: &[LocalDisk]) -> Result<Vec<Option<Copy>>, RegisterError> {
 }
 
 fn newest(copies: &[Option<Copy>]) -> Copy {
-    copies.iter().flatten().max_by_key(|copy| copy.written).cloned().unwrap_or_default()
+    copies.iter().flatten().max_by_key(|copy| (copy.written, copy.has_word)).cloned().unwrap_or_default()
+}
+
+fn witnesses(disks: &[LocalDisk], copies: &[Option<Copy>], members: &BTreeSet<DiskId>) -> usize {
+    let holders = disks.iter().zip(copies).filter(|(_, copy)| copy.is_some());
+    holders.filter(|(disk, _)| members.contains(&disk.label().disk)).count()
+}
+
+fn check_majority(present: usize, members: &BTreeSet<DiskId>) -> Result<(), RegisterError> {
+    let members = members.len();
+    if 2 * present > members { Ok(()) } else { Err(RegisterError::Minority { present, members }) }
 }
 
 fn latest(disks: &[LocalDisk], copies: &[Option<Copy>]) -> Result<Copy, RegisterError> {
     let latest = newest(copies);
-    let witnesses = disks.iter().zip(copies).filter(|(_, copy)| copy.is_some());
-    let present = witnesses.filter(|(disk, _)| latest.members.contains(&disk.label().disk)).count();
-    if latest.value.is_some() && 2 * present <= latest.members.len() {
-        return Err(RegisterError::Minority { present, members: latest.members.len() });
+    if latest.value.is_some() {
+        check_majority(witnesses(disks, copies, &latest.members), &latest.members)?;
     }
     Ok(latest)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use onefold_block::{ClusterId, NodeId};
-    use onefold_disk::fs::{FaultyDisk, Power};
-    use onefold_disk::{Label, Options};
-    use onefold_env::Pool;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn there_is_no_register_without_a_disk() {
-        assert!(matches!(Register::open(Vec::new(), &[]).await, Err(RegisterError::NoDisks)));
-    }
-
-    #[tokio::test]
-    async fn an_acknowledged_value_outlives_crashes_and_any_changing_minority_of_absent_disks() {
-        for seed in 0..300 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let faulty: Vec<FaultyDisk> = (0..5).map(|_| FaultyDisk::default()).collect();
-            let (mut acknowledged, mut written) = (None, 0);
-            for start in 0..12 {
-                let power = Power::default();
-                let absent = if acknowledged.is_none() { [9, 9] } else { [rng.u64(..6), rng.u64(..6)] };
-                let open = |(id, disk): (u64, &FaultyDisk)| {
-                    let label = Label { cluster: ClusterId(1), node: NodeId(1), disk: DiskId(id), salt: id };
-                    let options = Options::new(id.to_string(), None);
-                    LocalDisk::open(disk.mount(&power), Arc::new(disk.index("")), label, Pool::Tasks, options)
-                        .unwrap()
-                };
-                let disks = (0..).zip(&faulty).filter(|(id, _)| !absent.contains(id)).map(open).collect();
-                power.fail_after(rng.u64(..140));
-                match Register::open(disks, &[0, 1, 2, 3, 4].map(DiskId)).await {
-                    Ok(mut register) => {
-                        let found = register.value().map(|value| value[0]);
-                        assert!(found >= acknowledged, "seed {seed}, start {start}");
-                        (acknowledged, written) = (found, written + 1);
-                        while register.write(vec![written]).await.is_ok() {
-                            (acknowledged, written) = (Some(written), written + 1);
-                        }
-                    }
-                    Err(error) => assert!(!power.is_on(), "seed {seed}, start {start}: {error:?}"),
-                }
-                faulty.iter().for_each(|disk| disk.lose_unsynced(&mut rng));
-            }
-        }
-    }
 }

@@ -82,6 +82,8 @@ pub(crate) enum Command {
     Change(Box<Change>),
     Arrive(Box<Arrival>),
     Observe(Vec<Sighting>),
+    /// The last state that a node saw before a recovery.
+    Offer(Box<State>),
 }
 
 /// It leaves out the contents, which may be a key.
@@ -91,6 +93,7 @@ impl fmt::Display for Command {
             Self::Change(_) => "a change",
             Self::Arrive(_) => "an arrival",
             Self::Observe(_) => "sightings",
+            Self::Offer(_) => "an earlier state",
         })
     }
 }
@@ -122,6 +125,10 @@ impl State {
         match command {
             Command::Change(change) => self.apply(*change).map_err(Refusal::Failed),
             Command::Arrive(arrival) => self.arrive(*arrival),
+            Command::Offer(offered) => {
+                self.take_in(&offered);
+                Ok(())
+            }
             Command::Observe(sightings) => {
                 sightings.into_iter().for_each(|sighting| self.observe(sighting));
                 self.conclude();

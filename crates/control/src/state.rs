@@ -11,6 +11,8 @@ pub struct State {
     pub cluster: ClusterId,
     /// Counts the changes.
     pub number: u64,
+    /// The number of the newest state of an earlier era that the last recovery has taken in.
+    pub basis: u64,
     /// The failures that the operator asked to survive.
     pub survive: u32,
     pub racks: Racks,

@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, wipe};
-use crate::{Admin, Binaries, Client, Keys, PATIENCE, Port, Process, wait_for};
+use crate::{Admin, Binaries, Client, Exit, Keys, PATIENCE, Port, Process, wait_for};
 
 pub const SECRET: &str = "the secret of a test cluster";
 
@@ -131,6 +131,11 @@ impl Node {
     /// Leaves an empty folder where each of its disks was.
     pub fn wipe(&self) {
         (0..self.plan.sizes.len()).for_each(|number| wipe(&self.plan.disk(number)));
+    }
+
+    /// Runs `onefold recover` on its first disk.
+    pub fn recover(&self) -> Exit {
+        Process::run(self.plan.binaries.onefold().args(["recover", "--disk"]).arg(self.disk(0)))
     }
 
     /// The standard error of every process so far.

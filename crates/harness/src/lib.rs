@@ -17,7 +17,7 @@ pub use binaries::{Admin, Binaries};
 pub use cluster::{Cluster, Node, Role, SECRET};
 pub use data::{KIB, MIB, random_bytes};
 pub use port::Port;
-pub use process::{Exit, Process, Usage};
+pub use process::{Exit, Process, Usage, holds_open};
 pub use s3::{
     Auth, Checksum, Client, Flaw, Keys, Payload, Request, Response, Signed, Wire, Xml, content_md5, etag_of,
     multipart_etag_of, now, sha256_hex,

@@ -17,6 +17,7 @@ const DEFAULT_SURVIVE: u32 = 2;
 
 pub struct Config {
     pub name: String,
+    pub rack: String,
     /// Empty on a node that only serves objects.
     pub drives: Vec<Arc<dyn Drive>>,
     /// Whether it serves objects, and so owns key ranges.
@@ -38,6 +39,7 @@ impl Config {
         let survive = Survive::default();
         Self {
             name,
+            rack: String::new(),
             drives,
             access: true,
             rpc: None,
@@ -56,7 +58,8 @@ impl Config {
 pub enum Survive {
     /// A cluster that exists keeps what it has.
     AtFounding(u32),
-    Always(u32),
+    /// Likewise, unless the node was last started with something else.
+    WhenChanged(u32),
 }
 
 impl Default for Survive {
@@ -78,6 +81,12 @@ impl Rpc {
         let server = Server::listen(transport.clone(), address).await?;
         let address = advertise.unwrap_or_else(|| server.address().into());
         Ok(Self { server, client: Client::new(transport), address })
+    }
+
+    /// From now on its disks and keys are closed to nodes that have not heard of this recovery.
+    pub(crate) fn enter(&self, era: u64) {
+        self.client.enter(era);
+        self.server.enter(era);
     }
 }
 

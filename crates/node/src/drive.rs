@@ -18,6 +18,8 @@ pub trait Drive: Send + Sync {
     /// Creates it if need be, and keeps other processes out.
     fn open(&self) -> Result<Arc<dyn FileSystem>, FolderError>;
     fn index(&self, name: &str, memory_bytes: usize) -> io::Result<Arc<dyn Index>>;
+    /// Another drive of the same machine, at an absolute path.
+    fn beside(&self, path: &str, cap: Option<u64>) -> Arc<dyn Drive>;
 }
 
 pub struct FolderDrive {
@@ -57,5 +59,9 @@ impl Drive for FolderDrive {
 
     fn index(&self, name: &str, memory_bytes: usize) -> io::Result<Arc<dyn Index>> {
         Ok(Arc::new(LsmIndex::open(&self.path.join(name), memory_bytes as u64)?))
+    }
+
+    fn beside(&self, path: &str, cap: Option<u64>) -> Arc<dyn Drive> {
+        Arc::new(Self { path: Path::new(path).components().collect(), cap })
     }
 }

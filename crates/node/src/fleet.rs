@@ -59,8 +59,8 @@ impl ClusterFleet {
 
 impl Fleet for ClusterFleet {
     fn disk(&self, id: DiskId) -> Option<Arc<dyn Disk>> {
-        let disk = match self.own.disks.get(&id) {
-            Some((disk, _)) => disk.clone(),
+        let disk = match self.own.disk(id) {
+            Some(disk) => disk,
             None => self.remote_disk(self.client.as_ref()?, id)?,
         };
         disk.is_up().then_some(disk)
@@ -68,7 +68,7 @@ impl Fleet for ClusterFleet {
 
     fn shard(&self, node: NodeId) -> Option<Arc<dyn Shard>> {
         if node == self.own.node {
-            return self.own.shard.as_ref().map(|(_, shard)| shard.clone() as _);
+            return self.own.shard().map(|(_, shard)| shard as _);
         }
         let (client, peer) = (self.client.as_ref()?, peer(&self.states.borrow(), node)?);
         client.is_up(&peer).then(|| client.shard(&peer))

@@ -2,9 +2,14 @@
 
 mod config;
 mod drive;
+mod errand;
 mod fleet;
+mod found;
 mod memory;
 mod node;
+mod opened;
+mod recovery;
+mod steward;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -12,7 +17,8 @@ mod totals;
 
 pub use config::{Config, Rpc, Survive};
 pub use drive::{Drive, FolderDrive};
+pub use found::StartError;
 pub use memory::Memory;
 pub use node::Node;
-pub use storage::StartError;
+pub use recovery::{Remains, recover};
 pub use totals::Totals;

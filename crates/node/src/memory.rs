@@ -39,9 +39,11 @@ impl Memory {
         self.0 / 16
     }
 
-    /// All the disks' indexes together.
-    pub(crate) fn disk_indexes(self) -> usize {
-        self.0 / 32
+    /// For the index of each of the `new` disks among `all`. The first ones share a 32nd. An open index
+    /// keeps what it has `taken`, so later ones share what is left of a second 32nd.
+    pub(crate) fn disk_index(self, all: usize, new: usize, taken: usize) -> usize {
+        let even = self.0 / 32 / all.max(1);
+        if taken == 0 { even } else { even.min((self.0 / 16).saturating_sub(taken) / (new + 7)) }
     }
 
     /// As many as fit in what is left, at a socket buffer and one small step each.

@@ -1,6 +1,6 @@
 //! Starts the layers in order: disks, control, engine, objects, collector.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -8,15 +8,18 @@ use onefold_block::{DiskId, Messenger, NodeId, Topic};
 use onefold_collect::{Collector, Parts};
 use onefold_content::Contents;
 use onefold_control::{Cluster, Control, Enrolment, NodeInfo, Settings, State};
-use onefold_engine::{Engine, Shard};
+use onefold_disk::LocalDisk;
+use onefold_engine::Engine;
 use onefold_env::Env;
 use onefold_objects::{Balance, Objects};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::Unconnected;
+use crate::errand::Desk;
 use crate::fleet::ClusterFleet;
-use crate::storage::{Found, Storage};
-use crate::totals::Counter;
+use crate::found::Found;
+use crate::steward::Steward;
+use crate::storage::Storage;
 use crate::{Config, Memory, Rpc, StartError, Survive};
 
 const MERGE_INTERVAL: Duration = Duration::from_secs(5);
@@ -31,21 +34,22 @@ pub struct Node {
     /// None on a node that only stores.
     pub objects: Option<Objects>,
     pub collector: Arc<Collector>,
-    pub rpc: Option<Rpc>,
+    pub rpc: Option<Arc<Rpc>>,
     pub(crate) storage: Arc<Storage>,
+    pub(crate) desk: Arc<Desk>,
     _stop: DropGuard,
 }
 
 impl Node {
     /// Waits for as long as the cluster has no leader. Its disks serve other nodes meanwhile.
     pub async fn start(config: Config, env: Env) -> Result<Self, StartError> {
-        let Config { name, drives, access, rpc, join, init, survive, memory, balance, gc } = config;
-        let stop = CancellationToken::new();
+        let Config { name, rack, drives, access, rpc, join, init, survive, memory, balance, gc } = config;
+        let (rpc, stop) = (rpc.map(Arc::new), CancellationToken::new());
         let guard = stop.clone().drop_guard();
         let (stores, found) = (!drives.is_empty(), Found::look(drives, &env, memory).await?);
 
         let address = rpc.as_ref().map(|rpc| rpc.address.clone()).unwrap_or_default();
-        let (Survive::AtFounding(first_survive) | Survive::Always(first_survive)) = survive;
+        let (Survive::AtFounding(first_survive) | Survive::WhenChanged(first_survive)) = survive;
         let settings = Settings { name: name.clone(), address: address.clone(), join, init, first_survive };
         let client = rpc.as_ref().map(|rpc| rpc.client.clone());
         let messenger: Arc<dyn Messenger> = match client.clone() {
@@ -53,16 +57,12 @@ impl Node {
             None => Arc::new(Unconnected),
         };
         let control = Cluster::new(settings, messenger.clone(), &env, &stop);
-        let storage = Arc::new(take_place(&control, found, stores, rpc.as_ref()).await?);
+        let storage = Arc::new(take_place(&control, found, stores, rpc.as_ref(), &stop).await?);
         tokio::spawn(stop.clone().run_until_cancelled_owned(probe_forever(storage.clone())));
 
-        let shard = storage.shard.as_ref().map(|(disk, shard)| (*disk, shard.name()));
-        let enrolment = Enrolment {
-            node: storage.node,
-            info: NodeInfo { name, address, rack: String::new(), access, up: true, shard },
-            disks: storage.disks.iter().map(|(&disk, (_, info))| (disk, info.clone())).collect(),
-            survive: matches!(survive, Survive::Always(_)).then_some(first_survive),
-        };
+        let info = NodeInfo { name, address, rack, access, up: true, shard: None };
+        let survive = matches!(survive, Survive::WhenChanged(_)).then_some(first_survive);
+        let enrolment = Enrolment { survive, ..storage.enrolment(&info, &control.state()) };
         let config = onefold_engine::Config {
             incarnation: control.enrol(enrolment).await?.incarnation,
             cache_bytes: memory.layout_cache(),
@@ -76,7 +76,6 @@ impl Node {
         });
         if let (Some(objects), Some(rpc)) = (&objects, &rpc) {
             rpc.server.handle(Topic::Metadata, objects.handler());
-            rpc.server.handle(Topic::Status, Arc::new(Counter(objects.clone())));
         }
         let parts = Parts {
             node: storage.node,
@@ -84,14 +83,29 @@ impl Node {
             messenger,
             engine: engine.clone(),
             objects: objects.clone(),
-            disks: storage.local_disks(),
-            shard: storage.shard.as_ref().map(|(_, shard)| shard.clone()),
+            stores,
             env,
-            stop,
+            stop: stop.clone(),
         };
         let collector = Collector::start(parts, gc);
-        rpc.iter().for_each(|rpc| rpc.server.handle(Topic::Collection, collector.handler()));
-        Ok(Self { control, engine, objects, collector, rpc, storage, _stop: guard })
+        let steward = Arc::new(Steward {
+            storage: storage.clone(),
+            control: control.clone(),
+            collector: collector.clone(),
+            rpc: rpc.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            info,
+            turn: tokio::sync::Mutex::default(),
+        });
+        if stores {
+            drop(Box::pin(steward.tend()).await);
+            tokio::spawn(stop.clone().run_until_cancelled_owned(steward.clone().tend_forever()));
+        }
+        let desk = Arc::new(Desk { objects: objects.clone(), steward, stop });
+        if let Some(rpc) = &rpc {
+            rpc.server.handle(Topic::Collection, collector.handler());
+            rpc.server.handle(Topic::Status, desk.clone());
+        }
+        Ok(Self { control, engine, objects, collector, rpc, storage, desk, _stop: guard })
     }
 
     /// It costs no call.
@@ -102,7 +116,10 @@ impl Node {
     /// Why a disk is out of service, if that is known.
     pub fn disk_problem(&self, state: &State, disk: DiskId) -> Option<String> {
         let info = state.disks.get(&disk)?;
-        let failure = self.storage.disks.get(&disk).and_then(|(disk, _)| disk.failure());
+        let failure = self.storage.disk(disk).map_or_else(
+            || self.storage.absent().remove(&info.path).filter(|_| info.node == self.storage.node),
+            |disk| disk.failure(),
+        );
         let is_away = state.nodes.get(&info.node).is_some_and(|node| !node.up);
         failure.or_else(|| info.problem.clone()).or_else(|| is_away.then(|| "its node is down".into()))
     }
@@ -117,7 +134,7 @@ impl Node {
         if self.control.state().nodes.keys().any(|&node| node != self.storage.node) {
             tokio::time::sleep(LINGER).await;
         }
-        join_all(self.storage.disks.values().map(|(disk, _)| disk.close())).await;
+        join_all(self.storage.local_disks().iter().map(LocalDisk::close)).await;
     }
 }
 
@@ -126,7 +143,8 @@ async fn take_place(
     control: &Arc<Cluster>,
     found: Found,
     stores: bool,
-    rpc: Option<&Rpc>,
+    rpc: Option<&Arc<Rpc>>,
+    stop: &CancellationToken,
 ) -> Result<Storage, StartError> {
     if let Some(rpc) = rpc {
         control.handlers().into_iter().for_each(|(topic, handler)| rpc.server.handle(topic, handler));
@@ -134,14 +152,17 @@ async fn take_place(
     let node = control.find(&found.disks(), stores).await?;
     let state = control.state();
     let storage = found.settle(&state, node).await?;
-    if let Some(Rpc { server, client, .. }) = rpc {
-        storage.disks.iter().for_each(|(&id, (disk, _))| server.serve_disk(id, disk.clone()));
-        storage.shard.iter().for_each(|(_, shard)| server.serve_shard(shard.clone() as Arc<dyn Shard>));
-        client.identify(state.cluster);
-        server.identify(state.cluster, node);
+    if let Some(rpc) = rpc {
+        rpc.enter(state.era());
+        tokio::spawn(
+            stop.clone().run_until_cancelled_owned(follow_eras(control.clone(), Arc::downgrade(rpc))),
+        );
+        storage.serve(rpc);
+        rpc.client.identify(state.cluster);
+        rpc.server.identify(state.cluster, node);
     }
     if stores {
-        control.open(node, storage.local_disks(), &storage.awaited(&state), storage.absent.clone()).await?;
+        control.open(node, storage.local_disks(), &storage.awaited(&state), storage.absent()).await?;
     }
     Ok(storage)
 }
@@ -169,9 +190,18 @@ fn start_objects(
     Objects::start(config, control.clone(), blocks.clone(), blocks, messenger, is_available, contents, env)
 }
 
+async fn follow_eras(control: Arc<Cluster>, rpc: Weak<Rpc>) {
+    let mut states = control.watch();
+    loop {
+        let era = states.borrow_and_update().era();
+        rpc.upgrade().inspect(|rpc| rpc.enter(era));
+        drop(states.wait_for(|state| state.era() > era).await);
+    }
+}
+
 async fn probe_forever(storage: Arc<Storage>) {
     loop {
         tokio::time::sleep(PROBE_INTERVAL).await;
-        join_all(storage.disks.values().map(|(disk, _)| disk.probe())).await;
+        join_all(storage.local_disks().iter().map(LocalDisk::probe)).await;
     }
 }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
-use bytes::Bytes;
 use futures::future::select_ok;
 use onefold_block::record::Record;
-use onefold_block::{Error, Handler, Messenger, Peer, Result, Topic};
+use onefold_block::{Error, Messenger, Peer, Result, Topic};
 use onefold_control::Control;
 use onefold_objects::Objects;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::Node;
+use crate::errand::{Answer, Errand};
 use crate::fleet::peer;
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,44 +27,30 @@ pub struct Totals {
     pub carried_bytes: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Answer(Result<Totals>);
-
-impl Record for Answer {
-    const NAME: &'static str = "a count of objects";
-    const VERSION: u8 = 1;
-}
-
-pub(crate) struct Counter(pub Objects);
-
 fn unavailable(why: impl ToString) -> Error {
     Error::Unavailable(why.to_string())
 }
 
-async fn count(objects: &Objects) -> Result<Totals> {
+pub(crate) async fn count(objects: Option<&Objects>) -> Result<Totals> {
+    let objects = objects.ok_or_else(|| unavailable("this is no access node"))?;
     let usage = timeout(PATIENCE, objects.usage()).await.map_err(unavailable)?.map_err(unavailable)?;
     let onefold_objects::Usage { buckets, objects, logical_bytes, carried_bytes } = usage;
     Ok(Totals { buckets, objects, logical_bytes, carried_bytes })
-}
-
-#[async_trait]
-impl Handler for Counter {
-    async fn handle(&self, _: Bytes) -> Result<Bytes> {
-        Ok(Answer(count(&self.0).await).encode().into())
-    }
 }
 
 impl Node {
     /// None while no access node is up.
     pub async fn totals(&self) -> Option<Result<Totals>> {
         if let Some(objects) = &self.objects {
-            return Some(count(objects).await);
+            return Some(count(Some(objects)).await);
         }
         let (state, client) = (self.control.state(), &self.rpc.as_ref()?.client);
         let ask = |peer: Peer| async move {
-            let answer =
-                client.call(&peer, Topic::Status, Bytes::new(), PATIENCE).await.map_err(unavailable)?;
-            Answer::decode(&answer)?.0
+            let answer = client
+                .call(&peer, Topic::Status, Errand::Count.encode().into(), PATIENCE)
+                .await
+                .map_err(unavailable)?;
+            Answer::<Result<Totals>>::decode(&answer)?.0
         };
         let access = state.nodes.iter().filter(|(_, info)| info.access);
         let peers = access.filter_map(|(&node, _)| peer(&state, node)).take(NODES_ASKED);

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use crate::damage::{Accepted, LostRange, Scrub, Scrubs, Verification};
+use crate::disks::DiskSetting;
 
 pub const STATUS: &str = "/api/v1/status";
 /// GET gives a [`Collection`]. POST asks for a cycle, and gives a [`Requested`].
@@ -22,6 +23,8 @@ pub const FORGET: &str = "forget-keys";
 pub const JOB: &str = "/api/v1/job";
 /// POST, with an [`Alteration`] as the query, begins it and gives a [`Status`].
 pub const SHAPE: &str = "/api/v1/shape";
+/// POST, with an [`Addition`] as the query, gives a [`Status`] that has the disk.
+pub const ADD_DISK: &str = "/api/v1/add-disk";
 
 /// A document goes in the query, as JSON in hexadecimal, since that is what a request's signature covers.
 pub fn to_query(document: &impl Serialize) -> String {
@@ -31,6 +34,13 @@ pub fn to_query(document: &impl Serialize) -> String {
 
 pub fn from_query<T: DeserializeOwned>(query: &str) -> Option<T> {
     serde_json::from_slice(&hex_simd::decode_to_vec(query).ok()?).ok()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Addition {
+    /// None for the only storage node.
+    pub node: Option<String>,
+    pub disk: DiskSetting,
 }
 
 #[derive(Serialize, Deserialize)]

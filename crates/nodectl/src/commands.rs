@@ -111,6 +111,15 @@ enum NodeCommand {
 enum DiskCommand {
     /// Show each one and whether it is up
     List,
+    /// Give a running node another disk, or a blank one in place of one that failed
+    #[command(override_usage = "nodectl disk add [OPTIONS] [NODE] PATH[=SIZE]")]
+    Add {
+        /// A folder on the node, optionally capped as in /mnt/a=4TiB, after the node's name if there are several
+        #[arg(required = true, num_args = 1..=2, value_name = "PATH")]
+        words: Vec<String>,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
     /// Move all data off a disk, and drop it from the cluster
     #[command(override_usage = "nodectl disk remove [OPTIONS] [NODE] DISK")]
     Remove {
@@ -194,6 +203,9 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
         }
         Command::Node(NodeCommand::Remove { names, how }) => {
             print(json, &shape::remove_nodes(&client, &names, how).await?, show::safety)
+        }
+        Command::Disk(DiskCommand::Add { words, waiting }) => {
+            print(json, &shape::add_disk(&client, &words, waiting.no_wait).await?, show::safety)
         }
         Command::Disk(DiskCommand::Remove { names, how }) => {
             print(json, &shape::remove_disk(&client, &names, how).await?, show::safety)

@@ -5,6 +5,7 @@ pub mod auth;
 mod client;
 mod commands;
 mod damage;
+pub mod disks;
 mod jobs;
 mod plan;
 mod shape;

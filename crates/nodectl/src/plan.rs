@@ -5,12 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use onefold_derrick::{COMPONENTS, Description, Movement, Report};
+use onefold_derrick::{Description, MOST_SURVIVED, Movement, Report};
 use serde::Serialize;
 
 use crate::show::{count, fields, listing, size};
 
-const MOST_SURVIVED: u32 = COMPONENTS as u32 / 2;
 /// Room for the most disks that can be described, each on a node of its own.
 const LONGEST_FILE: u64 = 4 << 20;
 

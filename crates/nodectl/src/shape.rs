@@ -8,7 +8,7 @@ use clap::Args;
 use onefold_derrick::Racks;
 use tokio::time::{Instant, sleep};
 
-use crate::api::{self, Alteration, Disk, Health, Status};
+use crate::api::{self, Addition, Alteration, Disk, Health, Status};
 use crate::client::{CallError, Client};
 use crate::jobs::{self, Bar};
 use crate::show;
@@ -54,6 +54,14 @@ pub async fn wait(client: &Client, nodes: usize, timeout: Option<Duration>) -> R
         }
         sleep(POLL).await;
     }
+}
+
+/// `words` are `PATH[=SIZE]`, after the node's name if that is needed.
+pub async fn add_disk(client: &Client, words: &[String], no_wait: bool) -> Result<Status> {
+    let (disk, node) = words.split_last().context("name a folder")?;
+    let addition = Addition { node: node.first().cloned(), disk: disk.parse()? };
+    let begun = client.submit(api::ADD_DISK, &addition).await?;
+    if no_wait { Ok(begun) } else { wait(client, 1, None).await }
 }
 
 /// `names` are a disk's path or id, after its node's name if that is needed.

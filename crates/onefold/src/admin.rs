@@ -66,12 +66,20 @@ fn up_or_down(up: bool) -> Reply {
     reply(status, "text/plain", word.into())
 }
 
+async fn add_disk(node: &Node, addition: api::Addition) -> anyhow::Result<api::Status> {
+    let api::Addition { node: name, disk } = addition;
+    node.add_disk(name.as_deref(), &disk.path, disk.cap).await.map_err(anyhow::Error::msg)?;
+    Ok(status::gather(node).await)
+}
+
 impl Admin {
     pub async fn answer(&self, request: &Parts, peer: SocketAddr) -> Reply {
         let (node, path) = (self.node.get(), request.uri.path());
         let reads = [Method::GET, Method::HEAD].contains(&request.method);
         let is_allowed = match path {
-            api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE => request.method == Method::POST,
+            api::ADD_DISK | api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE => {
+                request.method == Method::POST
+            }
             api::GC | api::SCRUB => reads || request.method == Method::POST,
             "/health/live" | "/health/ready" | "/metrics" | api::STATUS | api::BUCKETS | api::JOB => reads,
             _ => return failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
@@ -116,6 +124,10 @@ impl Admin {
             api::SHAPE => match api::from_query(query) {
                 Some(alteration) => refusable(shape::alter(node, alteration).await),
                 None => failure(StatusCode::BAD_REQUEST, "the query is not an alteration in hexadecimal"),
+            },
+            api::ADD_DISK => match api::from_query(query) {
+                Some(addition) => refusable(Ok(add_disk(node, addition).await)),
+                None => failure(StatusCode::BAD_REQUEST, "the query is not a disk in hexadecimal"),
             },
             api::JOB => match query.parse() {
                 Ok(ticket) => outcome(collection::job(node, ticket).await),

@@ -45,9 +45,10 @@ pub fn read(command: &clap::Command, subcommand: &str, path: &Path) -> Result<Ve
 #[cfg(test)]
 mod tests {
     use onefold_node::Survive;
+    use onefold_nodectl::disks::DiskSetting;
 
     use super::*;
-    use crate::settings::{DiskSetting, Settings};
+    use crate::settings::{Settings, Task};
 
     fn read(file: &str, flags: &[&str]) -> Result<Settings> {
         let folder = tempfile::tempdir()?;
@@ -55,19 +56,21 @@ mod tests {
         std::fs::write(&path, file)?;
         let arguments =
             ["onefold", "serve", "--config"].into_iter().chain(path.to_str()).chain(flags.iter().copied());
-        Settings::read(arguments.map(Into::into).collect())
+        let Task::Serve(settings) = Task::read(arguments.map(Into::into).collect())? else { unreachable!() };
+        Ok(*settings)
     }
 
     #[test]
     fn a_file_gives_what_flags_do_not_however_it_was_saved() {
-        let file = "disk = ['/a', '/b=4TiB']\nsurvive = 1\ninit = true\njoin = ['a:1']\nclient-timeout = '2m'\nmemory = '2 GiB'\n";
+        let file = "disk = ['/a', '/b=4TiB']\nsurvive = 1\ninit = true\njoin = ['a:1']\nclient-timeout = '2m'\nmemory = '2 GiB'\nrack = 'r'\nrepair-grace = '1m'\n";
         for file in [file.to_owned(), format!("\u{feff}{}", file.replace('\n', "\r\n"))] {
             let serve = read(&file, &["--survive", "3"]).unwrap();
             assert!(serve.init && serve.node.join == ["a:1"]);
+            assert_eq!((serve.node.rack.as_deref(), serve.node.repair_grace.as_secs()), (Some("r"), 60));
             assert_eq!(serve.disks[1], DiskSetting { path: "/b".into(), cap: Some(4 << 40) });
             assert_eq!(
                 (serve.survive, serve.node.client_timeout.as_secs(), serve.node.memory.0),
-                (Survive::Always(3), 120, 2 << 30)
+                (Survive::WhenChanged(3), 120, 2 << 30)
             );
         }
     }
@@ -77,6 +80,7 @@ mod tests {
         for (file, expected) in [
             ("survive = 1\nsurvival = 2", "line 2: `onefold serve` has no setting \"survival\""),
             ("\n\nmemory = 'lots'", "line 3: memory cannot be \"lots\": \"lots\" is not a size"),
+            ("survive = 7", "line 1: survive cannot be \"7\": 7 is not in 0..=6"),
             ("survive = 1\ns3 = ", "line 2: "),
         ] {
             let error = format!("{:#}", read(file, &[]).err().unwrap());

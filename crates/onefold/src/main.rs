@@ -5,6 +5,7 @@ mod collection;
 mod config_file;
 mod damage;
 mod metrics;
+mod recover;
 mod root_key;
 mod serve;
 mod settings;
@@ -20,7 +21,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::settings::Settings;
+use crate::settings::Task;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -42,15 +43,22 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let settings = Settings::read(std::env::args_os().collect())?;
+    let files = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let settings = match Task::read(std::env::args_os().collect())? {
+        Task::Serve(settings) => *settings,
+        Task::Recover(disks) => {
+            start_logging(Level::WARN);
+            return tokio::runtime::Runtime::new()?.block_on(recover::recover(&disks));
+        }
+    };
     #[cfg(target_arch = "x86_64")]
     anyhow::ensure!(
         is_x86_feature_detected!("avx2"),
         "this processor lacks AVX2, which erasure coding needs"
     );
     start_logging(settings.node.log);
-    let files = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+    if let Err(error) = raised {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
     let cores = std::thread::available_parallelism()?.get();

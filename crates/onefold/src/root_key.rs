@@ -10,12 +10,12 @@ use onefold_objects::{Error, KeyPair, Result};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-/// Returns a key that had to be made up. A node with peers waits for them.
+/// Returns a key that had to be made up. It waits for as long as the metadata cannot be read.
 pub async fn install(node: &Node, given: Option<KeyPair>, env: &Env) -> Result<Option<KeyPair>> {
     let spare = KeyPair::generate(&env.random);
     loop {
         match install_once(node, given.as_ref(), &spare).await {
-            Err(Error::Store(error)) if node.control.state().nodes.len() > 1 => {
+            Err(Error::Store(error)) => {
                 tracing::warn!(why = %error, "waiting for the cluster's metadata");
                 tokio::time::sleep(RETRY).await;
             }

@@ -3,16 +3,20 @@
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use onefold_collect::Pace;
+use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::{Drive, FolderDrive, Node, Rpc};
+use onefold_nodectl::disks::DiskSetting;
 use onefold_objects::KeyPair;
 use onefold_rpc::{Tcp, Transport};
 use onefold_s3::{Limits, Metrics, serve_http};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::admin::Admin;
@@ -20,8 +24,12 @@ use crate::root_key;
 use crate::settings::{self, Settings};
 
 const ADMIN_CONNECTIONS: usize = 128;
+/// A removed node goes on answering for this long, so that `nodectl` sees the removal end.
+const FAREWELL: Duration = Duration::from_secs(2);
+const METADATA_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where the node listens.
+#[derive(Clone)]
 struct Addresses {
     s3: Option<SocketAddr>,
     admin: SocketAddr,
@@ -54,9 +62,13 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let starting = Node::start(node_config(&settings, rpc)?, env.clone());
     let Some(node) = stop.run_until_cancelled(starting).await else { return Ok(()) };
     let node = Arc::new(node?);
-    if let Some(generated_key) = stop.run_until_cancelled(root_key::install(&node, given_key, &env)).await {
+    tokio::spawn(stop.clone().run_until_cancelled_owned(stop_when_removed(node.clone(), stop.clone())));
+    let installing = install_root_key(node.clone(), given_key, env.clone(), addresses.clone());
+    let installing = tokio::spawn(stop.clone().run_until_cancelled_owned(installing));
+    if let Some(installed) = stop.run_until_cancelled(unless_stuck(&node, installing)).await {
+        installed?;
         port.node.get_or_init(|| node.clone());
-        announce(addresses, generated_key?);
+        announce(addresses);
     }
 
     if let (Some(s3), Some(access), Some(objects)) = (s3, settings.access, node.objects.clone()) {
@@ -87,14 +99,15 @@ fn default_name(rpc: Option<&Rpc>) -> String {
     }
 }
 
+pub fn drives(disks: &[DiskSetting]) -> Result<Vec<Arc<dyn Drive>>> {
+    disks.iter().map(|disk| Ok(Arc::new(FolderDrive::new(disk.path.as_ref(), disk.cap)?) as _)).collect()
+}
+
 fn node_config(settings: &Settings, rpc: Option<Rpc>) -> Result<onefold_node::Config> {
-    let drives = settings
-        .disks
-        .iter()
-        .map(|disk| Ok(Arc::new(FolderDrive::new(&disk.path, disk.cap)?) as Arc<dyn Drive>));
     Ok(onefold_node::Config {
         name: settings.node.name.clone().unwrap_or_else(|| default_name(rpc.as_ref())),
-        drives: drives.collect::<Result<_>>()?,
+        rack: settings.node.rack.clone().unwrap_or_default(),
+        drives: drives(&settings.disks)?,
         access: settings.access.is_some(),
         rpc,
         join: settings.node.join.clone(),
@@ -105,9 +118,17 @@ fn node_config(settings: &Settings, rpc: Option<Rpc>) -> Result<onefold_node::Co
         gc: Pace {
             interval: settings.node.gc_interval,
             scrub_interval: settings.node.scrub_interval,
+            grace: settings.node.repair_grace,
             ..Pace::default()
         },
     })
+}
+
+async fn stop_when_removed(node: Arc<Node>, stop: CancellationToken) {
+    node.control.removed().await;
+    tracing::info!("this node was removed from the cluster, and stops");
+    tokio::time::sleep(FAREWELL).await;
+    stop.cancel();
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {
@@ -127,10 +148,17 @@ fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener> {
     onefold_env::listen(address).with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
-fn announce(Addresses { s3, admin, rpc }: Addresses, generated_key: Option<KeyPair>) {
-    let mut text = String::new();
-    if let Some((KeyPair { access_key, secret_key }, s3)) = generated_key.zip(s3) {
-        text = format!(
+async fn install_root_key(
+    node: Arc<Node>,
+    given: Option<KeyPair>,
+    env: Env,
+    addresses: Addresses,
+) -> Result<()> {
+    let generated = root_key::install(&node, given, &env).await?;
+    if let (Some(KeyPair { access_key, secret_key }), Addresses { s3: Some(s3), admin, .. }) =
+        (generated, addresses)
+    {
+        print(&format!(
             "This is the new store's root key. Save it: it is not shown again.\n\n  \
              export ONEFOLD_ACCESS_KEY={access_key} ONEFOLD_SECRET_KEY={secret_key}\n  \
              export AWS_ACCESS_KEY_ID=$ONEFOLD_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$ONEFOLD_SECRET_KEY\n  \
@@ -138,13 +166,32 @@ fn announce(Addresses { s3, admin, rpc }: Addresses, generated_key: Option<KeyPa
              aws s3 mb s3://backups\n  \
              aws s3 cp FILE s3://backups/\n  \
              nodectl --admin {admin} status\n\n"
-        );
+        ));
     }
-    text.extend(s3.map(|s3| format!("S3:    http://{s3}\n")));
+    Ok(())
+}
+
+/// Metadata that is lost comes back only at the operator's word, which needs the admin port.
+async fn unless_stuck(node: &Node, mut installing: JoinHandle<Option<Result<()>>>) -> Result<()> {
+    loop {
+        match tokio::time::timeout(METADATA_PATIENCE, &mut installing).await {
+            Ok(installed) => return installed?.unwrap_or(Ok(())),
+            Err(_) if node.control.state().admin_key.is_some() => return Ok(()),
+            Err(_) => {}
+        }
+    }
+}
+
+fn announce(Addresses { s3, admin, rpc }: Addresses) {
+    let mut text = String::from_iter(s3.map(|s3| format!("S3:    http://{s3}\n")));
     text.push_str(&format!("Admin: http://{admin}\n"));
     text.extend(rpc.as_ref().map(|rpc| format!("RPC:   {rpc}\n")));
+    print(&text);
+    tracing::info!(s3 = s3.map(tracing::field::display), %admin, rpc, "serving");
+}
+
+fn print(text: &str) {
     if let Err(error) = std::io::stdout().write_all(text.as_bytes()) {
         tracing::warn!(%error, "cannot write to standard output");
     }
-    tracing::info!(s3 = s3.map(tracing::field::display), %admin, rpc, "serving");
 }

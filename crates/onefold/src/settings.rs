@@ -6,11 +6,13 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::builder::RangedI64ValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use onefold_derrick::MOST_SURVIVED;
 use onefold_node::{Memory, Survive};
+use onefold_nodectl::disks::{DiskSetting, size};
 use onefold_objects::KeyPair;
 use onefold_rpc::SHORTEST_SECRET;
 
@@ -23,9 +25,15 @@ enum Command {
     /// Store data and serve S3: a whole store, or one machine of a cluster
     Serve {
         /// A folder to use as a disk, optionally capped as in /mnt/a=4TiB. Repeat it for each disk
-        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',', value_parser = disk, default_value = "onefold-data")]
+        #[arg(
+            long,
+            env = "ONEFOLD_DISK",
+            value_name = "DIR[=SIZE]",
+            value_delimiter = ',',
+            default_value = "onefold-data"
+        )]
         disk: Vec<DiskSetting>,
-        /// How many disks or nodes may fail at once, as far as their number allows [default: 2, or what was last set]
+        /// How many disks or nodes may fail at once, as far as their number allows. It counts at the founding, and when it differs from the last start's [default: 2]
         #[arg(long, env = "ONEFOLD_SURVIVE", value_name = "N", value_parser = survive())]
         survive: Option<u32>,
         /// Found a cluster if the nodes in --join know of none. Without --join this goes without saying
@@ -39,7 +47,7 @@ enum Command {
     /// Store a cluster's data
     StorageNode {
         /// A folder to use as a disk, optionally capped as in /mnt/a=4TiB. Repeat it for each disk
-        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',', value_parser = disk)]
+        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR[=SIZE]", value_delimiter = ',')]
         disk: Vec<DiskSetting>,
         /// Found a cluster, unless this node is in one or a node in --join knows of one
         #[arg(long, env = "ONEFOLD_INIT")]
@@ -56,6 +64,15 @@ enum Command {
         access: AccessFlags,
         #[command(flatten)]
         node: NodeFlags,
+    },
+    /// Let a stopped node go on without the voters, or its own disks, that are gone for good
+    Recover {
+        /// The node's disks that survive
+        #[arg(long, env = "ONEFOLD_DISK", value_name = "DIR", value_delimiter = ',', num_args = 1..)]
+        disk: Vec<DiskSetting>,
+        /// The node's TOML file, to take the disks from
+        #[arg(long, env = "ONEFOLD_CONFIG", value_name = "FILE")]
+        config: Option<PathBuf>,
     },
 }
 
@@ -89,6 +106,9 @@ pub struct NodeFlags {
     /// This node's name [default: the host's, and the RPC port's number]
     #[arg(long, env = "ONEFOLD_NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
+    /// The rack that this node's disks are in
+    #[arg(long, env = "ONEFOLD_RACK", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub rack: Option<String>,
     /// The memory budget
     #[arg(long, env = "ONEFOLD_MEMORY", value_name = "SIZE", value_parser = memory, default_value = "1GiB")]
     pub memory: Memory,
@@ -101,6 +121,9 @@ pub struct NodeFlags {
     /// How often to read every fragment and repair what has rotted. The leading storage node's setting counts
     #[arg(long, env = "ONEFOLD_SCRUB_INTERVAL", value_name = "TIME", value_parser = time, default_value = "7d")]
     pub scrub_interval: Duration,
+    /// How long a disk may be down, as in a reboot, before its data is rebuilt on others. The leading storage node's setting counts
+    #[arg(long, env = "ONEFOLD_REPAIR_GRACE", value_name = "TIME", value_parser = humantime::parse_duration, default_value = "10m")]
+    pub repair_grace: Duration,
     /// error, warn, info or debug
     #[arg(long, env = "ONEFOLD_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: tracing::Level,
@@ -109,34 +132,18 @@ pub struct NodeFlags {
     config: Option<PathBuf>,
 }
 
-/// What any of the commands comes to.
+pub enum Task {
+    Serve(Box<Settings>),
+    Recover(Vec<DiskSetting>),
+}
+
+/// What any of the commands that run a node comes to.
 pub struct Settings {
     pub disks: Vec<DiskSetting>,
     pub access: Option<AccessFlags>,
     pub init: bool,
     pub survive: Survive,
     pub node: NodeFlags,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DiskSetting {
-    pub path: PathBuf,
-    pub cap: Option<u64>,
-}
-
-fn size(text: &str) -> Result<u64> {
-    text.parse::<ByteSize>()
-        .map(|size| size.0)
-        .map_err(|_| anyhow!("{text:?} is not a size such as 512MiB or 4TB"))
-}
-
-fn disk(text: &str) -> Result<DiskSetting> {
-    let (path, cap) = match text.rsplit_once('=').filter(|(_, cap)| !cap.contains('/')) {
-        Some((path, cap)) => (path, Some(size(cap)?)),
-        None => (text, None),
-    };
-    ensure!(!path.is_empty(), "the folder is missing");
-    Ok(DiskSetting { path: path.into(), cap })
 }
 
 fn memory(text: &str) -> Result<Memory> {
@@ -167,29 +174,33 @@ fn remote(text: &str) -> Result<String> {
 }
 
 fn survive() -> RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(0..=5)
+    clap::value_parser!(u32).range(0..=i64::from(MOST_SURVIVED))
 }
 
-impl Settings {
+impl Task {
     /// Exits with clap's message if the command line is wrong.
     pub fn read(arguments: Vec<OsString>) -> Result<Self> {
-        Ok(match Command::read(arguments)? {
-            Command::Serve { disk, survive, init, access, node } => Self {
+        let settings = match Command::read(arguments)? {
+            Command::Recover { disk, .. } => {
+                ensure!(!disk.is_empty(), "name the node's disks that survive with --disk DIR");
+                return Ok(Self::Recover(disk));
+            }
+            Command::Serve { disk, survive, init, access, node } => Settings {
                 disks: disk,
                 access: Some(access),
                 init: init || node.join.is_empty(),
-                survive: survive.map_or(Survive::default(), Survive::Always),
+                survive: survive.map_or(Survive::default(), Survive::WhenChanged),
                 node,
             },
             Command::StorageNode { disk, init, survive, node } => {
                 ensure!(!disk.is_empty(), "a storage node needs --disk DIR");
                 ensure!(init || survive.is_none(), "--survive is for the node that is given --init");
-                let survive = survive.map_or(Survive::default(), Survive::AtFounding);
-                Self { disks: disk, access: None, init, survive, node }
+                let survive = survive.map_or(Survive::default(), Survive::WhenChanged);
+                Settings { disks: disk, access: None, init, survive, node }
             }
             Command::AccessNode { access, node } => {
                 ensure!(!node.join.is_empty(), "an access node needs --join ADDR");
-                Self {
+                Settings {
                     disks: Vec::new(),
                     access: Some(access),
                     init: false,
@@ -197,9 +208,12 @@ impl Settings {
                     node,
                 }
             }
-        })
+        };
+        Ok(Self::Serve(Box::new(settings)))
     }
+}
 
+impl Settings {
     /// Where to serve other nodes, and their secret. None for a machine that serves alone.
     pub fn rpc(&self) -> Result<Option<(SocketAddr, String)>> {
         let NodeFlags { join, rpc, advertise, .. } = &self.node;
@@ -235,9 +249,11 @@ impl Command {
         if let Some((name, matches)) = matches.subcommand()
             && let Some(path) = matches.get_one::<PathBuf>("config")
         {
-            for (id, values) in
-                crate::config_file::read(&command, name, path).with_context(|| path.display().to_string())?
-            {
+            // A recovery is given the file that the node runs with.
+            let recovers = name == "recover";
+            let file = crate::config_file::read(&command, if recovers { "serve" } else { name }, path);
+            let file = file.with_context(|| path.display().to_string())?;
+            for (id, values) in file.into_iter().filter(|(id, _)| !recovers || id == "disk") {
                 command = command
                     .mut_subcommand(name, |command| command.mut_arg(id, |flag| flag.default_values(values)));
             }

@@ -10,17 +10,23 @@ pub const PROTOCOL: u32 = 1;
 const VERSION: HeaderName = HeaderName::from_static("onefold-protocol");
 const CLUSTER: HeaderName = HeaderName::from_static("onefold-cluster");
 const NODE: HeaderName = HeaderName::from_static("onefold-node");
+const ERA: HeaderName = HeaderName::from_static("onefold-era");
 
 pub(crate) struct Greeting {
     pub protocol: u32,
     pub cluster: Option<ClusterId>,
     pub node: Option<NodeId>,
+    /// It rises with each recovery of the cluster, and is not sent while it is zero.
+    pub era: u64,
 }
 
 impl Greeting {
     pub fn write(&self, headers: &mut HeaderMap) {
         headers.insert(VERSION, self.protocol.into());
-        for (name, id) in [(CLUSTER, self.cluster.map(|id| id.0)), (NODE, self.node.map(|id| id.0))] {
+        let era = Some(self.era).filter(|&era| era > 0);
+        for (name, id) in
+            [(CLUSTER, self.cluster.map(|id| id.0)), (NODE, self.node.map(|id| id.0)), (ERA, era)]
+        {
             if let Some(value) = id.and_then(|id| HeaderValue::try_from(format!("{id:016x}")).ok()) {
                 headers.insert(name, value);
             }
@@ -37,6 +43,7 @@ impl Greeting {
             protocol: headers.get(VERSION)?.to_str().ok()?.parse().ok()?,
             cluster: id(CLUSTER)?.map(ClusterId),
             node: id(NODE)?.map(NodeId),
+            era: id(ERA)?.unwrap_or(0),
         })
     }
 }

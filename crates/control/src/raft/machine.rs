@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership};
 
 use super::{Store, Types};
 use crate::State;
 use crate::link::Link;
+use crate::roster::Refusal;
 
 #[derive(Clone)]
 pub(crate) struct Machine {
@@ -18,6 +19,17 @@ pub(crate) struct Machine {
     state: Arc<State>,
     store: Store,
     link: Arc<Link>,
+}
+
+pub(super) fn obey(state: &mut Arc<State>, entry: EntryOf<Types>) -> Result<(), Refusal> {
+    match entry.payload {
+        EntryPayload::Blank => {}
+        EntryPayload::Normal(command) => Arc::make_mut(state).obey(command)?,
+        EntryPayload::Membership(voters) => {
+            Arc::make_mut(state).set_voters(voters.get_joint_config().clone())
+        }
+    }
+    Ok(())
 }
 
 impl Machine {
@@ -48,15 +60,10 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some((entry, responder)) = entries.try_next().await? {
             self.applied.last_log_id = Some(entry.log_id);
-            let result = match entry.payload {
-                EntryPayload::Blank => Ok(()),
-                EntryPayload::Normal(command) => Arc::make_mut(&mut self.state).obey(command),
-                EntryPayload::Membership(membership) => {
-                    Arc::make_mut(&mut self.state).set_voters(membership.get_joint_config().clone());
-                    self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
-                    Ok(())
-                }
-            };
+            if let EntryPayload::Membership(membership) = &entry.payload {
+                self.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership.clone());
+            }
+            let result = obey(&mut self.state, entry);
             self.link.learn(&self.state);
             if let Some(responder) = responder {
                 responder.send(result.map(|()| self.state.clone()));

@@ -3,6 +3,7 @@
 mod machine;
 mod network;
 mod runtime;
+mod saved;
 mod store;
 
 use std::collections::BTreeSet;
@@ -14,7 +15,8 @@ use openraft::{Config, Membership, SnapshotPolicy};
 
 pub(crate) use self::machine::Machine;
 pub(crate) use self::network::answer;
-pub(crate) use self::store::{Saved, Store};
+pub(crate) use self::saved::Saved;
+pub(crate) use self::store::Store;
 use crate::link::Link;
 use crate::roster::{Command, Refusal};
 use crate::{State, Voter};
@@ -50,6 +52,10 @@ pub(crate) fn unavailable(why: impl ToString) -> Error {
     Error::Unavailable(why.to_string())
 }
 
+fn alone(voter: Voter) -> Membership<Voter, ()> {
+    Membership::new_with_defaults(vec![BTreeSet::from([voter])], [])
+}
+
 /// Unless it `founds` the cluster, it does nothing until a leader asks it to learn and then to vote.
 pub(crate) async fn start(
     voter: Voter,
@@ -63,8 +69,7 @@ pub(crate) async fn start(
         let raft = Raft::new(voter, Arc::new(config()), network::Network(link), store, machine).await;
         let raft = raft.map_err(unavailable)?;
         if founds && !raft.is_initialized().await.map_err(unavailable)? {
-            let alone = Membership::new_with_defaults(vec![BTreeSet::from([voter])], []);
-            raft.initialize(alone).await.map_err(unavailable)?;
+            raft.initialize(alone(voter)).await.map_err(unavailable)?;
         }
         Ok(raft)
     };

@@ -1,10 +1,10 @@
-//! All that a storage node keeps of control, as one record in its register.
+//! Raft's log store, on the node's register.
 //!
 //! Every write replaces the whole record, so a snapshot and the purge that follows it can wait for the next
 //! write. Raft stops for good at a storage error, so it is shown none: a write that fails is tried again,
 //! and meanwhile the store is stalled and its node neither votes nor leads.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
@@ -12,41 +12,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onefold_block::record::Record;
-use onefold_block::{Error, Result};
+use onefold_block::{DiskId, Error, Result};
+use onefold_disk::LocalDisk;
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
+use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{LogState, RaftLogReader};
 use parking_lot::{Mutex, MutexGuard};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Types;
-use crate::{Register, State};
+use super::{Saved, Types};
+use crate::{Register, RegisterError, State};
 
 const RETRY: Duration = Duration::from_secs(1);
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Saved {
-    pub seat: u64,
-    /// The latest state that the node had heard of. It tells a restarted node where the others were.
-    pub seen: Arc<State>,
-    vote: Option<VoteOf<Types>>,
-    purged: Option<LogIdOf<Types>>,
-    log: BTreeMap<u64, EntryOf<Types>>,
-    pub(super) snapshot: Option<(SnapshotMetaOf<Types>, Arc<State>)>,
-}
-
-impl Record for Saved {
-    const NAME: &'static str = "the control state";
-    const VERSION: u8 = 1;
-}
-
-impl Saved {
-    pub fn new(seat: u64, seen: Arc<State>) -> Self {
-        Self { seat, seen, ..Self::default() }
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Store(Arc<Parts>);
@@ -54,6 +32,8 @@ pub(crate) struct Store(Arc<Parts>);
 struct Parts {
     saved: Mutex<Saved>,
     register: tokio::sync::Mutex<Register>,
+    /// The register's, to be read while it is being written.
+    members: Mutex<BTreeSet<DiskId>>,
     states: watch::Receiver<Arc<State>>,
     /// Why the last write failed, if it did.
     stall: watch::Sender<Option<Error>>,
@@ -67,8 +47,8 @@ impl Store {
         states: watch::Receiver<Arc<State>>,
         stop: CancellationToken,
     ) -> Self {
-        let stall = watch::Sender::new(None);
-        Self(Arc::new(Parts { saved: saved.into(), register: register.into(), states, stall, stop }))
+        let (stall, members) = (watch::Sender::new(None), register.members().clone().into());
+        Self(Arc::new(Parts { saved: saved.into(), register: register.into(), members, states, stall, stop }))
     }
 
     pub fn saved(&self) -> MutexGuard<'_, Saved> {
@@ -90,10 +70,49 @@ impl Store {
         }
     }
 
+    fn see(&self) {
+        let state = self.0.states.borrow().clone();
+        self.saved().see(state);
+    }
+
+    pub fn members(&self) -> BTreeSet<DiskId> {
+        self.0.members.lock().clone()
+    }
+
+    /// `disks` are all that the node has open.
+    pub async fn change_members(
+        &self,
+        disks: Vec<LocalDisk>,
+        wanted: &BTreeSet<DiskId>,
+    ) -> Result<(), RegisterError> {
+        if *wanted != self.members() {
+            // The next start must know where a new member is. If this fails, so does the change.
+            drop(self.write_once().await);
+        }
+        let mut register = self.0.register.lock().await;
+        if self.0.stop.is_cancelled() {
+            return Ok(());
+        }
+        let changed = register.change_members(disks, wanted).await;
+        *self.0.members.lock() = register.members().clone();
+        changed
+    }
+
+    /// Stops it between writes, so that none can land after those of the next register.
+    pub async fn close(&self) -> Saved {
+        let _register = self.0.register.lock().await;
+        self.0.stop.cancel();
+        self.see();
+        self.saved().clone()
+    }
+
     pub async fn write_once(&self) -> Result<()> {
         let mut register = self.0.register.lock().await;
+        if self.0.stop.is_cancelled() {
+            return Err(Error::Unavailable("the node has left this seat".into()));
+        }
         // A log entry that names new voters must not be saved without their addresses.
-        self.saved().seen = self.0.states.borrow().clone();
+        self.see();
         let record = self.saved().encode();
         let result = register.write(record).await;
         if let (None, Err(error)) = (self.0.stall.send_replace(result.clone().err()), &result) {

@@ -3,5 +3,7 @@
 mod faults;
 mod joining;
 mod placement;
+mod recovery;
+mod register;
 mod storage;
 mod world;

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Cluster, Control, DiskInfo, Enrolment, JoinError, NodeInfo, Settings, State};
+use crate::{Cluster, Control, DiskInfo, Enrolment, JoinError, NodeInfo, Register, Settings, State};
 
 #[derive(Default)]
 pub struct Wires {
@@ -143,6 +143,12 @@ impl Machine {
         self.wires.lock().handlers.retain(|(address, _), _| *address != self.address);
         self.bays.iter().for_each(|bay| bay.disk.lose_unsynced(&mut self.rng));
         self.running = None;
+    }
+
+    /// `onefold recover`, on a stopped machine.
+    pub async fn give_word(&self) {
+        let open = |bay: &Bay| Some(open_disk(&bay.disk, &self.power, bay.label?));
+        Register::give_word(&self.bays.iter().filter_map(open).collect::<Vec<_>>()).await.unwrap();
     }
 
     /// The power fails by itself after so many more writes and syncs.

@@ -18,21 +18,21 @@ fn object(key: usize) -> Option<Bytes> {
     Some(noise(key as u64, SIZES[key % SIZES.len()]))
 }
 
-async fn fill(node: &Node, keys: std::ops::Range<usize>) {
+pub async fn fill(node: &Node, keys: std::ops::Range<usize>) {
     let client = Client::of(node).await.unwrap();
     for key in keys {
         client.set(key, object(key)).await.unwrap();
     }
 }
 
-async fn assert_holds(node: &Node, keys: std::ops::Range<usize>) {
+pub async fn assert_holds(node: &Node, keys: std::ops::Range<usize>) {
     let client = Client::of(node).await.unwrap();
     for key in keys {
         assert!(client.get(key).await.unwrap() == object(key), "key {key}");
     }
 }
 
-async fn filled(disks: usize) -> (Machine, Node) {
+pub async fn filled(disks: usize) -> (Machine, Node) {
     let mut machine = Machine::new(1, disks);
     let node = machine.start().await.unwrap();
     fill(&node, 0..4).await;

@@ -192,7 +192,7 @@ async fn collection_passes_over_only_the_lost_pointer_blocks_that_were_accepted(
 
 async fn start_surviving_one(machine: &mut Machine) -> Node {
     let (config, env) = machine.config();
-    Node::start(Config { survive: Survive::Always(1), ..config }, env).await.unwrap()
+    Node::start(Config { survive: Survive::WhenChanged(1), ..config }, env).await.unwrap()
 }
 
 #[tokio::test(start_paused = true)]

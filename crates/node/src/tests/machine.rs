@@ -1,5 +1,6 @@
 //! A simulated machine, and the few S3-like steps that the tests take on it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use onefold_objects::{
     AccountId, Bucket, ChosenPart, Completion, Conditions, Data, DataWriter, Error, KeyPair, Listing, Object,
     Objects, PartNumber, Refusal, Result, Role, Summary, UploadId,
 };
+use parking_lot::Mutex;
 
 use crate::{Config, Drive, Memory, Node, StartError};
 
@@ -33,23 +35,43 @@ impl Default for Bay {
     }
 }
 
+/// By number: bays that are not on the command line, or whose disks were swapped while the node ran.
+pub type Spares = Arc<Mutex<BTreeMap<usize, Bay>>>;
+
 struct FaultyDrive {
     number: usize,
-    bay: Bay,
+    bay: Option<Bay>,
+    spares: Spares,
+    cap: Option<u64>,
     power: Power,
+}
+
+pub fn path(bay: usize) -> String {
+    format!("/mnt/{bay}/store")
+}
+
+impl FaultyDrive {
+    fn bay(&self) -> Bay {
+        let mut spares = self.spares.lock();
+        spares
+            .get(&self.number)
+            .or(self.bay.as_ref())
+            .cloned()
+            .unwrap_or_else(|| spares.entry(self.number).or_default().clone())
+    }
 }
 
 impl Drive for FaultyDrive {
     fn path(&self) -> String {
-        format!("/mnt/{}/store", self.number)
+        path(self.number)
     }
 
     fn cap(&self) -> Option<u64> {
-        self.bay.cap
+        self.cap.or(self.bay().cap)
     }
 
     fn mount(&self) -> String {
-        if self.bay.mounted { format!("/mnt/{}", self.number) } else { "/".into() }
+        if self.bay().mounted { format!("/mnt/{}", self.number) } else { "/".into() }
     }
 
     fn exists(&self) -> bool {
@@ -57,16 +79,22 @@ impl Drive for FaultyDrive {
     }
 
     fn open(&self) -> Result<Arc<dyn FileSystem>, FolderError> {
-        Ok(self.bay.disk.mount(&self.power))
+        Ok(self.bay().disk.mount(&self.power))
     }
 
     fn index(&self, name: &str, _: usize) -> io::Result<Arc<dyn Index>> {
-        Ok(Arc::new(self.bay.disk.index(name)))
+        Ok(Arc::new(self.bay().disk.index(name)))
+    }
+
+    fn beside(&self, path: &str, cap: Option<u64>) -> Arc<dyn Drive> {
+        let number = path.split('/').nth(2).unwrap().parse().unwrap();
+        Arc::new(Self { number, bay: None, spares: self.spares.clone(), cap, power: self.power.clone() })
     }
 }
 
 pub struct Machine {
     pub bays: Vec<Bay>,
+    pub spares: Spares,
     pub power: Power,
     pub rng: Rng,
 }
@@ -75,6 +103,7 @@ impl Machine {
     pub fn new(seed: u64, disks: usize) -> Self {
         Self {
             bays: (0..disks).map(|_| Bay::default()).collect(),
+            spares: Spares::default(),
             power: Power::default(),
             rng: Rng::with_seed(seed),
         }
@@ -83,7 +112,8 @@ impl Machine {
     /// For a start of this machine alone.
     pub fn config(&mut self) -> (Config, Env) {
         let drive = |(number, bay)| {
-            Arc::new(FaultyDrive { number, bay, power: self.power.clone() }) as Arc<dyn Drive>
+            let (spares, power) = (self.spares.clone(), self.power.clone());
+            Arc::new(FaultyDrive { number, bay: Some(bay), spares, cap: None, power }) as Arc<dyn Drive>
         };
         let drives = self.bays.iter().cloned().enumerate().map(drive).collect();
         (Config::alone("test".into(), drives, Memory(16 << 20)), Env::simulated(self.rng.u64(..)))
@@ -101,7 +131,10 @@ impl Machine {
 
     pub fn cut_power(&mut self) {
         self.kill();
-        self.bays.iter().for_each(|bay| bay.disk.lose_unsynced(&mut self.rng));
+        self.bays
+            .iter()
+            .chain(self.spares.lock().values())
+            .for_each(|bay| bay.disk.lose_unsynced(&mut self.rng));
     }
 
     pub async fn restart(&mut self) -> Node {

@@ -3,6 +3,7 @@
 mod cluster;
 mod collection;
 mod crashes;
+mod disks;
 mod faults;
 mod inquiries;
 mod losses;

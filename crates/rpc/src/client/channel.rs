@@ -74,7 +74,7 @@ impl Channel {
         (uri.scheme, uri.authority) = (Some(Scheme::HTTPS), Some(Authority::from_static("onefold")));
         head.uri = Uri::from_parts(uri).map_err(|error| not_delivered(error.to_string()))?;
         let (protocol, cluster) = (caller.transport.protocol, caller.cluster.get().copied());
-        Greeting { protocol, cluster, node: *node }.write(&mut head.headers);
+        Greeting { protocol, cluster, node: *node, era: caller.era.load(Relaxed) }.write(&mut head.headers);
 
         // A server acts only on a whole message, and the last frame is queued last.
         let unsent = |error| not_delivered(format!("the connection was lost ({error})"));

@@ -48,6 +48,7 @@ struct Inner {
 struct Caller {
     transport: Transport,
     cluster: OnceLock<ClusterId>,
+    era: AtomicU64,
     calls: AtomicU64,
 }
 
@@ -66,7 +67,12 @@ struct Entry {
 impl Client {
     /// Call it inside a tokio runtime.
     pub fn new(transport: Transport) -> Self {
-        let caller = Arc::new(Caller { transport, cluster: OnceLock::new(), calls: AtomicU64::new(0) });
+        let caller = Arc::new(Caller {
+            transport,
+            cluster: OnceLock::new(),
+            era: AtomicU64::new(0),
+            calls: AtomicU64::new(0),
+        });
         let stop = CancellationToken::new();
         let inner = Inner { caller, links: Default::default(), _stop: stop.clone().drop_guard(), stop };
         let client = Self(Arc::new(inner));
@@ -87,6 +93,11 @@ impl Client {
     pub fn identify(&self, cluster: ClusterId) {
         let known = *self.0.caller.cluster.get_or_init(|| cluster);
         assert_eq!(known, cluster, "a node belongs to one cluster");
+    }
+
+    /// Says on every call that this node has heard of that recovery.
+    pub fn enter(&self, era: u64) {
+        self.0.caller.era.fetch_max(era, Relaxed);
     }
 
     /// Its `is_up` is false while the peer is suspect, or says that the disk is out of service.

@@ -1,5 +1,7 @@
 //! Decides from a call's greeting whether this node is the one to answer it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use http::request::Parts;
 use tonic::Status;
 
@@ -16,7 +18,7 @@ impl Served {
             self.refusals.note(from, why, &answer);
             Err(refused(answer))
         };
-        let Some(Greeting { protocol, cluster, node }) = Greeting::read(&call.headers) else {
+        let Some(Greeting { protocol, cluster, node, era }) = Greeting::read(&call.headers) else {
             return refuse("it is not a node", "the call does not name its protocol".into());
         };
         let own = self.transport.protocol;
@@ -40,6 +42,9 @@ impl Served {
                 refuse("it is looking for another node", format!("node {own} is here, not node {meant}"))
             }
             (Some(_), None, _) if !is_for_joining => Err(not_delivered("the caller has not joined yet")),
+            _ if !is_for_joining && era < self.era.load(Relaxed) => {
+                Err(not_delivered("the caller has not heard that the cluster was recovered"))
+            }
             _ => Ok(()),
         }
     }

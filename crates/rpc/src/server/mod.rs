@@ -34,6 +34,7 @@ pub struct Server {
 struct Served {
     transport: Transport,
     identity: OnceLock<(ClusterId, NodeId)>,
+    era: AtomicU64,
     handlers: RwLock<BTreeMap<Topic, Arc<dyn Handler>>>,
     disks: RwLock<BTreeMap<DiskId, Arc<dyn Disk>>>,
     shard: RwLock<Option<Arc<dyn Shard>>>,
@@ -50,6 +51,7 @@ impl Server {
         let served = Arc::new(Served {
             transport,
             identity: OnceLock::new(),
+            era: AtomicU64::new(0),
             handlers: RwLock::default(),
             disks: RwLock::default(),
             shard: RwLock::default(),
@@ -73,6 +75,11 @@ impl Server {
         assert_eq!(known, (cluster, node), "a node has one identity");
     }
 
+    /// From now on it takes only [`Topic::Control`] from callers of an earlier era.
+    pub fn enter(&self, era: u64) {
+        self.served.era.fetch_max(era, Relaxed);
+    }
+
     /// Replaces the topic's handler, if it had one.
     pub fn handle(&self, topic: Topic, handler: Arc<dyn Handler>) {
         self.served.handlers.write().insert(topic, handler);
@@ -80,6 +87,14 @@ impl Server {
 
     pub fn serve_disk(&self, id: DiskId, disk: Arc<dyn Disk>) {
         self.served.disks.write().insert(id, disk);
+    }
+
+    pub fn withdraw_disk(&self, id: DiskId) {
+        self.served.disks.write().remove(&id);
+    }
+
+    pub fn withdraw_shard(&self) {
+        self.served.shard.write().take();
     }
 
     pub fn serve_shard(&self, shard: Arc<dyn Shard>) {
