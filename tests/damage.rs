@@ -1,7 +1,9 @@
 //! `nodectl scrub`, and `nodectl accept-loss` after more failures than were to be survived.
 
-use onefold_harness::{MIB, Store, random_bytes, wait_for};
-use serde_json::Value;
+use std::fs;
+
+use onefold_harness::{MIB, Request, Store, random_bytes, wait_for};
+use serde_json::{Value, json};
 
 use crate::collection::spoil;
 use crate::fixture::{Bucket, setup};
@@ -30,4 +32,41 @@ async fn scrub_repairs_rot_when_asked_and_on_its_timer_and_fails_if_parity_canno
         wait_for("a repair", || (store.status()["scrub"]["repaired"] == 1).then_some(()));
         assert_eq!(store.json(&["verify"])["repaired"], 0);
     }
+}
+
+fn log_mentions(store: &Store, disk: usize, text: &str) -> bool {
+    let files = fs::read_dir(store.disk(disk)).unwrap().map(|file| file.unwrap().path());
+    let mut logs = files.filter(|file| file.extension().is_some_and(|it| it == "log"));
+    logs.any(|file| memchr::memmem::find(&fs::read(file).unwrap(), text.as_bytes()).is_some())
+}
+
+#[tokio::test]
+async fn after_a_log_and_data_are_lost_accept_loss_and_a_new_upload_make_the_store_whole() {
+    let mut store = setup().disks(7).args(&["--survive", "1"]).start();
+    let mut bucket = Bucket::on(&store).await;
+    bucket.put("large", random_bytes(1, 3 * MIB)).await;
+    assert_eq!(store.json(&["accept-loss"])["given_up"], json!([]));
+    bucket.put("only in the log", "small").await;
+    let holders = wait_for("three copies of the record", || {
+        let holders: Vec<_> = (0..7).filter(|&disk| log_mentions(&store, disk, "only in the log")).collect();
+        (holders.len() == 3).then_some(holders)
+    });
+    store.kill();
+    holders[1..].iter().for_each(|&disk| store.wipe_disk(disk));
+    store.restart();
+
+    assert_eq!(store.status()["health"], "unavailable");
+    let (found, large) = (failing_json(&store, "verify"), json!([format!("{}/large", bucket.name)]));
+    assert!(found["damaged_metadata"] == true && found["damaged"] == large, "{found}");
+    let told = store.nodectl(&["accept-loss"]).success();
+    assert!(told.contains("was reopened") && told.contains("/large"), "{told}");
+    store.nodectl(&["wait", "--timeout", "30s"]).success();
+
+    bucket.client = store.client();
+    bucket.assert_holds("only in the log", "small").await;
+    bucket.send(Request::get("large")).await.fails(500, "InternalError");
+    bucket.put("large", random_bytes(1, 3 * MIB)).await;
+    bucket.assert_holds("large", random_bytes(1, 3 * MIB)).await;
+    store.json(&["gc"]);
+    assert_eq!(store.json(&["verify"])["damaged_objects"], 0);
 }
