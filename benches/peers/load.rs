@@ -10,7 +10,7 @@ use onefold_harness::{Client, Request, Response};
 
 use crate::bodies::{Bodies, crc};
 
-const BUCKET: &str = "objects";
+pub const BUCKET: &str = "objects";
 
 /// Hands out the numbers of a step's requests to its clients, and says when the step is over.
 pub struct Turns {

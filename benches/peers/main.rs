@@ -6,6 +6,7 @@ mod bodies;
 mod disk;
 mod load;
 mod minio;
+mod rebuild;
 mod report;
 mod server;
 mod trial;
@@ -38,6 +39,9 @@ pub struct Options {
     /// Run each server as six processes with a disk each; Onefold also has an access node, and mutual TLS
     #[arg(long)]
     cluster: bool,
+    /// Measure how fast a wiped disk is rebuilt, in place of requests
+    #[arg(long, conflicts_with_all = ["only", "server"])]
+    rebuild: bool,
     /// Measure only this server
     #[arg(long)]
     server: Option<Kind>,
@@ -80,6 +84,9 @@ async fn main() -> Result<()> {
     ensure!(!groups.is_empty(), "no row's name contains any of {:?}", options.only);
     std::fs::create_dir_all(&options.dir).with_context(|| format!("creating {}", options.dir.display()))?;
     let dir = options.dir.canonicalize()?;
+    if options.rebuild {
+        return rebuild::compare(&options, &dir).await;
+    }
     let kinds = options.server.map_or(vec![Kind::Onefold, Kind::Minio], |kind| vec![kind]);
 
     let mut report = Report::default();

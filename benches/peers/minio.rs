@@ -1,11 +1,12 @@
 //! Finding, installing and running MinIO.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use onefold_harness::{Client, Keys, PATIENCE, Port, Process, Request};
+use onefold_harness::{Client, Keys, PATIENCE, Port, Process, Request, evict};
 use tempfile::TempDir;
 
 use crate::server::{DISKS, Layout, SURVIVE};
@@ -19,6 +20,7 @@ pub struct Minio {
 struct Node {
     process: Process,
     port: Port,
+    command: Command,
     _console: Port,
 }
 
@@ -38,28 +40,21 @@ impl Minio {
         };
         let spawn = |port: Port| {
             let (keys, console) = (Keys::root(), Port::reserve());
-            let process = Process::spawn(
-                Command::new(&program)
-                    .env_clear()
-                    .env("HOME", dir.path())
-                    .env("MINIO_ROOT_USER", keys.access)
-                    .env("MINIO_ROOT_PASSWORD", keys.secret)
-                    // Allows drives on the root file system.
-                    .env("MINIO_CI_CD", "1")
-                    .env("MINIO_STORAGE_CLASS_STANDARD", format!("EC:{SURVIVE}"))
-                    .env("MINIO_UPDATE", "off")
-                    // Tells each of several processes on one host which drive is its own.
-                    .envs((layout == Layout::Cluster).then(|| ("_MINIO_SERVER_LOCAL", port.to_string())))
-                    .args([
-                        "server",
-                        "--address",
-                        &port.to_string(),
-                        "--console-address",
-                        &console.to_string(),
-                    ])
-                    .args(&drives),
-            );
-            Node { process, port, _console: console }
+            let mut command = Command::new(&program);
+            command
+                .env_clear()
+                .env("HOME", dir.path())
+                .env("MINIO_ROOT_USER", keys.access)
+                .env("MINIO_ROOT_PASSWORD", keys.secret)
+                // Allows drives on the root file system.
+                .env("MINIO_CI_CD", "1")
+                .env("MINIO_STORAGE_CLASS_STANDARD", format!("EC:{SURVIVE}"))
+                .env("MINIO_UPDATE", "off")
+                // Tells each of several processes on one host which drive is its own.
+                .envs((layout == Layout::Cluster).then(|| ("_MINIO_SERVER_LOCAL", port.to_string())))
+                .args(["server", "--address", &port.to_string(), "--console-address", &console.to_string()])
+                .args(&drives);
+            Node { process: Process::spawn(&mut command), port, command, _console: console }
         };
         let mut minio = Self { nodes: ports.into_iter().map(spawn).collect(), dir };
         minio.wait_until_whole().await?;
@@ -72,6 +67,34 @@ impl Minio {
 
     pub fn pids(&self) -> Vec<u32> {
         self.nodes.iter().map(|node| node.process.pid()).collect()
+    }
+
+    /// The time from the first object's return to the wiped first drive until the last's. MinIO's wait before
+    /// it notices the drive is left out.
+    pub async fn rebuild(&mut self, bucket: &str, objects: usize) -> Result<Duration> {
+        const POLL: Duration = Duration::from_millis(100);
+        let (node, drive) = (&mut self.nodes[0], self.dir.path().join("d1"));
+        node.process.terminate();
+        std::fs::remove_dir_all(&drive).and_then(|()| std::fs::create_dir(&drive))?;
+        evict(self.dir.path());
+        node.process = Process::spawn(&mut node.command);
+
+        let (mut began, mut advanced, mut healed) = (None, Instant::now(), 0);
+        while healed < objects {
+            tokio::time::sleep(POLL).await;
+            // A folder's links count its subfolders, at no cost that MinIO would feel.
+            let now =
+                drive.join(bucket).metadata().map_or(0, |folder| folder.nlink().saturating_sub(2) as usize);
+            if now > healed {
+                (healed, advanced) = (now, Instant::now());
+                began.get_or_insert(advanced);
+            }
+            ensure!(
+                advanced.elapsed() < PATIENCE,
+                "MinIO has healed {healed} of {objects} objects, and stopped"
+            );
+        }
+        Ok(advanced - began.context("no objects")?)
     }
 
     /// MinIO serves before it has found all its drives, and would be measured writing to fewer.

@@ -93,7 +93,7 @@ fn compare(figures: [Option<f64>; 2], target: String, meets: impl Fn(f64) -> boo
     [format!("{ratio:.2}"), format!("{target}, {}", if meets(ratio) { "met" } else { "**missed**" })]
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     let upper = *values.get(values.len() / 2)?;

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use onefold_harness::{Client, Cluster, MIB, Node, Role, Setup, Store, Usage, binaries};
+use onefold_harness::{Client, Cluster, MIB, Node, Role, Setup, Store, Usage, binaries, evict};
 
 use crate::minio::Minio;
 
@@ -92,6 +93,50 @@ impl Server {
             Running::Onefold(store) => Some(store.count("stored_bytes")),
             Running::Cluster(cluster) => Some(cluster[ACCESS].operator().count("stored_bytes")),
             Running::Minio(_) => None,
+        }
+    }
+
+    /// Wipes the first disk and restarts its process, with nothing under `dir` in the page cache. Returns how
+    /// long the disk took to fill again, which for Onefold includes the start.
+    pub async fn rebuild(&mut self, dir: &Path, objects: usize) -> Result<Duration> {
+        if let Running::Minio(minio) = &mut self.running {
+            return minio.rebuild(crate::load::BUCKET, objects).await;
+        }
+        self.wipe(&[0]);
+        evict(dir);
+        let began = Instant::now();
+        self.resume(&[0]);
+        Ok(began.elapsed())
+    }
+
+    /// Stops Onefold's processes that have these disks, and empties the disks.
+    pub fn wipe(&mut self, disks: &[usize]) {
+        match &mut self.running {
+            Running::Onefold(store) => {
+                store.terminate();
+                disks.iter().for_each(|&disk| store.wipe_disk(disk));
+            }
+            Running::Cluster(cluster) => disks.iter().for_each(|&disk| {
+                cluster[ACCESS - 1 - disk].process().terminate();
+                cluster[ACCESS - 1 - disk].wipe();
+            }),
+            Running::Minio(_) => {}
+        }
+    }
+
+    /// Starts them again, and waits until nothing is left to repair.
+    pub fn resume(&mut self, disks: &[usize]) {
+        match &mut self.running {
+            Running::Onefold(store) => {
+                store.restart();
+                store.nodectl(&["wait"]).success();
+            }
+            Running::Cluster(cluster) => {
+                // The founder, which comes first, has no address to join.
+                disks.iter().for_each(|&disk| cluster[ACCESS - 1 - disk].respawn());
+                cluster.settle();
+            }
+            Running::Minio(_) => {}
         }
     }
 

@@ -59,6 +59,11 @@ pub struct Row {
 }
 
 impl Group {
+    /// One with no steps.
+    pub fn of_new(size: usize, clients: usize) -> Self {
+        Self { size, clients, content: Content::New, steps: &[] }
+    }
+
     pub fn rows(&self, layout: Layout) -> impl Iterator<Item = Row> {
         self.steps.iter().map(move |&(step, targets)| self.row(step, targets[layout as usize]))
     }

@@ -10,6 +10,7 @@ mod growth;
 mod load;
 mod recovery;
 mod secrets;
+mod shape;
 
 use std::time::{Duration, Instant};
 
@@ -24,9 +25,10 @@ const FULL_SIZE: [(Role, usize); 2] = [(Role::Storage, 6), (Role::Access, 2)];
 /// The access nodes of a cluster of full size.
 const ACCESS: [usize; 2] = [6, 7];
 
+static TURN: Mutex<()> = Mutex::const_new(());
+
 /// A settled cluster with [`BUCKET`] in it, and the turn to run one.
 async fn start(roles: &[(Role, usize)]) -> (MutexGuard<'static, ()>, Cluster) {
-    static TURN: Mutex<()> = Mutex::const_new(());
     let turn = TURN.lock().await;
     let cluster = Cluster::start(binaries!(), &std::env::temp_dir(), roles);
     clients(&cluster)[0].send(Request::put(format!("/{BUCKET}"))).await.ok();

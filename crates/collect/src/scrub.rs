@@ -141,7 +141,7 @@ impl Scrubbing {
             () = report_while_leading => return Err(Error::Deposed),
         };
         // Only a survey notices a fragment that is missing altogether.
-        control.change(Change::WantSurvey(control.state().possible())).await?;
+        control.change(Change::WantSurvey).await?;
 
         let (damaged_objects, error) = counted;
         let pass = Pass { ended: collector.seconds(), damaged_objects, error, ..so_far() };

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use onefold_block::{Address, DiskId, Epoch, Error, NodeId, OwnerId, RecordNumber, Result};
-use onefold_derrick::Survives;
 use serde::{Deserialize, Serialize};
 
 use crate::ranges::{Claim, RangeChange};
 use crate::state::{DiskInfo, LogState, NodeInfo, State};
-use crate::{Alteration, Course, Repair, Step, Survey};
+use crate::{Alteration, Course, Repair, Step, Survey, Weakness};
 
 /// What a node says of itself when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,8 +44,9 @@ pub enum Change {
     SetAdminKey([u8; 32]),
     /// It counts only if there is no admin key.
     OfferAdminKey([u8; 32]),
-    /// Runs were written that need another look, and that survive no more than this.
-    WantSurvey(Survives),
+    WantSurvey,
+    /// Runs were written with less protection than may be claimed.
+    Weaken(Weakness),
     /// Grants the next term.
     BeginSurvey,
     Surveying {
@@ -102,10 +102,8 @@ impl State {
                 self.revoked_admin_keys.retain(|revoked| *revoked != key);
             }
             Change::OfferAdminKey(key) => self.admin_key = self.admin_key.or(Some(key)),
-            Change::WantSurvey(survives) => {
-                self.upkeep.wanted += 1;
-                self.upkeep.survives = self.upkeep.survives.least(survives);
-            }
+            Change::WantSurvey => self.upkeep.wanted += 1,
+            Change::Weaken(weakness) => self.weaken(weakness),
             Change::BeginSurvey => self.upkeep.term = self.number + 1,
             Change::Surveying { term, repair } => self.note_repair(term, repair)?,
             Change::Surveyed { survey, undecodable, indexed } => self.surveyed(survey, undecodable, indexed),

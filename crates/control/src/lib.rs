@@ -14,6 +14,7 @@ mod loss;
 mod map;
 mod message;
 mod plan;
+mod racks;
 mod raft;
 mod ranges;
 mod recall;
@@ -40,6 +41,7 @@ pub use collection::{Collection, Cycle, Outcome, Phase, Progress, Step, Verdict}
 pub use found::JoinError;
 pub use loss::{Acceptance, Loss, Losses, MOST_SPOILT};
 pub use map::{Course, Map};
+pub use racks::RackSet;
 pub use ranges::{Claim, Range, RangeChange, Ranges};
 pub use recall::Recollection;
 pub use register::{Register, RegisterError};
@@ -47,7 +49,7 @@ pub use removal::{Alteration, Objection};
 pub use roster::Member;
 pub use scrub::{Pass, Scrub, ScrubStep};
 pub use state::{Added, DiskInfo, LogState, NodeInfo, State};
-pub use upkeep::{Repair, Survey, Upkeep};
+pub use upkeep::{Repair, Survey, Upkeep, Weakness};
 pub use voters::Voter;
 
 #[async_trait]

@@ -9,8 +9,8 @@ use onefold_block::{DiskId, Error, Result, RunId};
 use onefold_derrick::{Home, Layout, Survives, position_in};
 use serde::{Deserialize, Serialize};
 
-use crate::State;
 use crate::table::Table;
+use crate::{RackSet, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Map {
@@ -33,6 +33,7 @@ pub struct Course {
     pub(crate) asked: u32,
     /// What a run survives that lies as `groups` says.
     pub(crate) survives: Survives,
+    pub(crate) spare_racks: RackSet,
     /// The components of each group, stand-ins included.
     pub(crate) groups: Table,
     /// The disks that are stood in for, and the groups without stand-ins.
@@ -125,9 +126,14 @@ impl State {
             self.map.vacated.retain(|&disk| !groups.contains(disk));
             self.map.set_former(|position| before.holders(position).collect());
             self.remapped();
+        } else if (survives, &self.map.course.spare_racks) != (before.survives(), &before.course.spare_racks)
+        {
+            // Only a survey raises the claim.
+            self.upkeep.wanted += 1;
         }
         let earlier = if before.groups() == 0 { self.possible() } else { self.upkeep.survives };
         self.upkeep.survives = earlier.least(survives);
+        self.upkeep.spare_racks = &self.upkeep.spare_racks & &self.map.course.spare_racks;
         Ok(())
     }
 
@@ -149,7 +155,7 @@ impl State {
         let needed = lost - &self.map.vacated;
         let group_outlives = |position| {
             let lost = self.holders(position).into_iter().filter(|home| needed.contains(&home.disk));
-            self.upkeep.survives.after(&lost.collect()).is_some()
+            self.bears(self.upkeep.survives, &self.upkeep.spare_racks, &lost.collect())
         };
         needed.is_empty() || self.map.positions().all(group_outlives)
     }

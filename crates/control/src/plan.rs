@@ -38,7 +38,10 @@ impl State {
 
     /// Whether the map has yet to reach the layout that this cluster should have.
     pub fn is_replanning(&self) -> bool {
-        self.map.course.shape != self.shape || self.map.course.target.is_some()
+        let course = &self.map.course;
+        course.shape != self.shape
+            || course.target.is_some()
+            || course.failed.iter().any(|&disk| !self.is_down(disk))
     }
 
     pub fn failed(&self) -> &BTreeSet<DiskId> {
@@ -92,6 +95,7 @@ impl State {
             shape: self.shape,
             asked: self.survive,
             survives: cluster.assess(&groups).survives.least(self.possible()),
+            spare_racks: self.spare_racks(&groups),
             failed: failed.clone(),
             usual: (groups != next).then(|| Table::of(&next)),
             target: (target != next).then(|| Table::of(&target)),

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use onefold_block::{DiskId, Error, Result};
-use onefold_derrick::Survives;
+use onefold_derrick::{Plan, Survives, tolerance};
 use serde::{Deserialize, Serialize};
 
-use crate::State;
+use crate::{RackSet, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upkeep {
@@ -22,6 +22,8 @@ pub struct Upkeep {
     pub repair: Repair,
     /// What every acknowledged run survives while all disks that are not vacated are up.
     pub survives: Survives,
+    /// It also survives the loss of any one of these.
+    pub spare_racks: RackSet,
     /// More disks were lost at once than some run was coded for.
     pub lost_data: bool,
     /// Disks lost since the last survey, beyond what `survives` allowed.
@@ -50,15 +52,45 @@ pub struct Survey {
     pub absent: BTreeSet<DiskId>,
 }
 
+/// The most that some runs survive, and the racks that they cannot do without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Weakness {
+    survives: Survives,
+    vital_racks: RackSet,
+}
+
+impl Weakness {
+    pub fn add(&mut self, other: Self) {
+        self.survives = self.survives.least(other.survives);
+        self.vital_racks.extend(other.vital_racks);
+    }
+}
+
 impl State {
     /// The disks are all of one node, and are no longer in the state.
     pub(crate) fn count_losses(&mut self, lost: u32) {
         if lost > 0 {
             let Survives { nodes, disks } = self.upkeep.survives;
             self.upkeep.overrun |= lost > disks && nodes == 0;
+            self.upkeep.spare_racks.clear();
             let nodes = nodes.saturating_sub(1);
             self.upkeep.survives = Survives { nodes, disks: disks.saturating_sub(lost).max(nodes) };
         }
+    }
+
+    pub(crate) fn weaken(&mut self, Weakness { survives, vital_racks }: Weakness) {
+        self.upkeep.wanted += 1;
+        self.upkeep.survives = self.upkeep.survives.least(survives);
+        self.upkeep.spare_racks = &self.upkeep.spare_racks - &vital_racks;
+    }
+
+    /// None unless a run that is written so has less protection than a survey may claim.
+    pub fn weakness(&self, plan: &Plan) -> Option<Weakness> {
+        let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
+        let vital_racks = self.vital_racks(plan.homes.iter().map(|home| home.node), plan.data);
+        let is_sound =
+            survives.covers(self.attainable()) && vital_racks.is_disjoint(&self.map.course.spare_racks);
+        (!is_sound).then_some(Weakness { survives, vital_racks })
     }
 
     pub(crate) fn want_index(&mut self) {
@@ -102,6 +134,7 @@ impl State {
         self.disks.values_mut().for_each(|disk| disk.refilling = false);
         if wanted == self.upkeep.wanted {
             self.upkeep.survives = self.attainable();
+            self.upkeep.spare_racks = self.map.course.spare_racks.clone();
             self.limit_claim_to_voters();
         }
     }

@@ -108,6 +108,9 @@ impl State {
             let margin = self.margin(node, |disk| self.disks[&disk].problem.is_none());
             Reverse((!given_up(node) && self.can_vote(node), margin.min(self.survive + 1), self.votes(node)))
         });
+        let mut turn = self.rack_turns();
+        candidates
+            .sort_by_cached_key(|&Voter { node, .. }| (given_up(node) || !self.can_vote(node), turn(node)));
         candidates.truncate(self.voter_count(candidates.len()));
         candidates.into_iter().collect()
     }

@@ -23,6 +23,7 @@ pub enum Health {
 pub struct Report {
     pub health: Health,
     pub survives: Survives,
+    pub survives_rack: bool,
     /// Runs or logs may need repair, moving or indexing.
     pub repairing: bool,
     /// The cluster survives all that it can, and every disk is up or has been stood in for.
@@ -61,7 +62,7 @@ impl Engine {
     /// It costs no call.
     pub fn is_available(&self) -> bool {
         let view = self.view();
-        view.state.possible().after(&view.missing()).is_some() && view.majorities_survive().is_some()
+        view.state.serves_without(&view.missing()) && view.majorities_survive().is_some()
     }
 
     /// The disks that this node cannot use.
@@ -95,6 +96,7 @@ impl Engine {
             (true, false) => Health::Degraded,
             (true, true) => Health::Healthy,
         };
-        Report { health, survives, repairing, is_protected, stored_bytes, usage }
+        let survives_rack = usage.len() == state.disks.len() && state.survives_rack();
+        Report { health, survives, survives_rack, repairing, is_protected, stored_bytes, usage }
     }
 }

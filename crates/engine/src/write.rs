@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use onefold_block::record::Record;
 use onefold_block::{Block, Error, Generation, Result, RunId};
-use onefold_derrick::{Choice, Class, Home, Plan, plan, tolerance};
+use onefold_derrick::{Choice, Class, Home, Plan, plan};
 use onefold_disk::{Fragment, FragmentHead, Payload, Purpose};
 
 use crate::Engine;
@@ -63,7 +63,7 @@ impl Engine {
             let reachable: Vec<Home> = components.iter().copied().filter(usable).collect();
             let lost = components.iter().copied().filter(|home| !usable(home)).collect::<BTreeSet<_>>();
             let plan = plan(&reachable, view.state.map.asked(), body.class);
-            let Some(mut plan) = plan.filter(|_| view.state.possible().after(&lost).is_some()) else {
+            let Some(mut plan) = plan.filter(|_| view.state.serves_without(&lost)) else {
                 return Err(cause.unwrap_or_else(|| Error::Unavailable("too many disks are down".into())));
             };
             choice.arrange(&mut plan);
@@ -74,8 +74,7 @@ impl Engine {
                 Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
             let failures = view.put_all(&spread, &payloads, purpose).await;
             if failures.is_empty() {
-                let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
-                self.note_written(survives, !lost.is_empty() || round > first_round).await?;
+                self.note_written(&plan, !lost.is_empty() || round > first_round).await?;
                 return Ok(spread);
             }
             let mut is_outdated = false;

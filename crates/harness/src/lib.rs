@@ -22,5 +22,5 @@ pub use s3::{
     Auth, Checksum, Client, Flaw, Keys, Payload, Request, Response, Signed, Wire, Xml, content_md5, etag_of,
     multipart_etag_of, now, sha256_hex,
 };
-pub use store::{Setup, Store};
+pub use store::{Setup, Store, evict};
 pub use wait::{PATIENCE, wait_for};

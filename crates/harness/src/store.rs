@@ -82,6 +82,14 @@ fn files_in(dir: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
+/// Drops every file under `dir` from the page cache.
+pub fn evict(dir: &Path) {
+    for file in files_in(dir).into_iter().filter_map(|file| fs::File::open(file).ok()) {
+        file.sync_all().expect("a sync");
+        rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("advice on a file");
+    }
+}
+
 struct Ports {
     s3: SocketAddr,
     admin: SocketAddr,
@@ -173,10 +181,7 @@ impl Store {
     /// Restarts it with nothing of its disks in the page cache.
     pub fn restart_cold(&mut self) {
         self.terminate();
-        for file in files_in(self.dir.path()).into_iter().filter_map(|file| fs::File::open(file).ok()) {
-            file.sync_all().expect("a sync");
-            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("advice on a file");
-        }
+        evict(self.dir.path());
         self.restart();
     }
 

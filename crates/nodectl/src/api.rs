@@ -69,6 +69,8 @@ pub enum Health {
 pub struct Survives {
     pub nodes: u32,
     pub disks: u32,
+    /// Any one whole rack, with `racks` spread.
+    pub rack: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

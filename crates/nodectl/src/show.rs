@@ -50,6 +50,7 @@ pub fn safety(status: &Status) -> String {
             format!("survives the loss of {} or {}", count(nodes, "node"), count(disks, "disk"))
         }
     };
+    let survives = survives + if status.survives.rack { ", or of a rack" } else { "" };
     let down = status.disks.iter().filter(|disk| disk.state == DiskState::Down).count() as u64;
     let nodes_down = status.nodes.iter().filter(|node| !node.up).count() as u64;
     let notes = [

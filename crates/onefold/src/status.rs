@@ -46,7 +46,11 @@ pub async fn gather(node: &Node) -> api::Status {
             Health::Degraded => api::Health::Degraded,
             Health::Unavailable => api::Health::Unavailable,
         },
-        survives: api::Survives { nodes: report.survives.nodes, disks: report.survives.disks },
+        survives: api::Survives {
+            nodes: report.survives.nodes,
+            disks: report.survives.disks,
+            rack: report.survives_rack,
+        },
         survive_asked: state.survive,
         racks: state.racks,
         protected: report.is_protected,

@@ -30,6 +30,8 @@ impl Quorum {
         let mut turn = |home: &Home| *taken.entry(home.node).and_modify(|count| *count += 1).or_insert(0);
         let mut ranked: Vec<(usize, Home)> = homes.into_iter().map(|home| (turn(&home), home)).collect();
         ranked.sort_by_key(|(turn, _)| *turn);
+        let mut rack_turn = view.state.rack_turns();
+        ranked.sort_by_cached_key(|&(turn, home)| (turn, !view.is_up(&home), rack_turn(home.node)));
 
         let most = ranked.len().min(2 * view.state.survive as usize + 1);
         let first = |count| Self { log, disks: ranked[..count].iter().map(|(_, home)| home.disk).collect() };
@@ -51,7 +53,9 @@ impl Quorum {
         let stays = |disk: &DiskId| view.state.disks.get(disk).is_none_or(|disk| !disk.leaving);
         let rank = |quorum: &Self| {
             let (works, survives) = quorum.safety(view);
-            (works, quorum.disks.iter().all(stays), survives, quorum.disks.len())
+            let nodes = quorum.disks.iter().filter_map(|&disk| Some(view.state.home(disk)?.node));
+            let survives_rack = view.state.vital_racks(nodes, quorum.majority()).is_empty();
+            (works, quorum.disks.iter().all(stays), survives, survives_rack, quorum.disks.len())
         };
         view.majority_survives(&self.disks).is_some() && rank(&Self::choose(view, self.log)) > rank(self)
     }

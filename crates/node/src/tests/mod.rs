@@ -8,6 +8,7 @@ mod faults;
 mod inquiries;
 mod losses;
 mod machine;
+mod repair;
 mod scrubs;
 
 /// The seeds named as in `SEEDS=100..200`, or else the first `usual`.

@@ -2,6 +2,7 @@
 //!
 //! `SEEDS=0..5000` picks the seeds, and `LOG=1` shows the nodes' logs. One seed gives the same history every time.
 
+mod growth;
 mod history;
 mod meddling;
 mod network;
@@ -70,8 +71,7 @@ fn collect_and_verify(world: &mut World) -> Result<(), String> {
     }
 }
 
-/// The history's digest and the network's trace, if the history is linearizable and all of it can be read back.
-fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<(u64, Vec<Sent>), String> {
+fn show_logs_if_asked() {
     if std::env::var_os("LOG").is_some() {
         let own =
             Targets::new().with_target("onefold", Level::DEBUG).with_target("turmoil::sim", Level::INFO);
@@ -81,6 +81,11 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<(u64, Vec<Sent>), String> {
             .try_init()
             .ok();
     }
+}
+
+/// The history's digest and the network's trace, if the history is linearizable and all of it can be read back.
+fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<(u64, Vec<Sent>), String> {
+    show_logs_if_asked();
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(seed, SHAPES[seed as usize % SHAPES.len()], flaw);
     world.settle()?;

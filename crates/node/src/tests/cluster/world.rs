@@ -1,6 +1,7 @@
 //! The simulated hosts, and what can be done to them from outside.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,8 @@ use crate::{Config, Node, Rpc};
 
 const TICK: Duration = Duration::from_millis(5);
 const CLIENTS_EACH: usize = 3;
+/// Short, so that some faults outlast it.
+const GRACE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
@@ -74,6 +77,8 @@ struct Shared {
     clients_run: Rc<Cell<bool>>,
     /// None unless it is set, so that many cycles fit among the faults.
     rest: Rc<Cell<u32>>,
+    /// The hosts that have not joined yet, or have been removed.
+    outsiders: Rc<RefCell<BTreeSet<usize>>>,
     shunned: Shunned,
     stall: Arc<Mutex<Option<Stall>>>,
 }
@@ -85,23 +90,36 @@ pub struct World {
     shared: Shared,
 }
 
+impl Shared {
+    fn storage(&self) -> Vec<usize> {
+        (0..self.shape.storage).filter(|host| !self.outsiders.borrow().contains(host)).collect()
+    }
+}
+
 fn address(host: usize) -> String {
     format!("host{host}:{PORT}")
 }
 
 /// Every host starts with the same command line each time, and the first three may each found the cluster.
 async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Result {
+    while shared.outsiders.borrow().contains(&number) {
+        sleep(Duration::from_millis(100)).await;
+    }
     let transport = Transport::insecure(Arc::new(host.network.clone()));
     let rpc = Some(Rpc::listen(transport, &address(number), None).await?);
     let (config, env) = host.machine.borrow_mut().config();
-    let (access, join) = (number >= shared.shape.storage, (0..3).map(address).collect());
+    let (access, join) =
+        (number >= shared.shape.storage, shared.storage().into_iter().take(3).map(address).collect());
     // Eager, so that ranges split, move and join in the midst of the faults.
     let balance =
         Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
-    let gc = Pace { rest: shared.rest.get(), ..Pace::default() };
+    let gc = Pace { rest: shared.rest.get(), grace: GRACE, ..Pace::default() };
     let config =
         Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, gc, ..config };
-    let node = Rc::new(Node::start(config, env.clone()).await?);
+    let node = match Node::start(config, env.clone()).await {
+        Err(error) if error.to_string().contains("removed") => std::future::pending().await,
+        node => Rc::new(node?),
+    };
 
     let rpc = node.rpc.as_ref().unwrap();
     for (topic, handler) in node.control.handlers().into_iter().filter(|(topic, _)| *topic == Topic::Control)
@@ -168,6 +186,7 @@ impl World {
             history: Rc::default(),
             clients_run: Rc::default(),
             rest: Rc::default(),
+            outsiders: Rc::default(),
             shunned: Shunned::default(),
             stall: Arc::default(),
         };
@@ -190,7 +209,7 @@ impl World {
     }
 
     pub fn storage(&self) -> Vec<usize> {
-        (0..self.shared.shape.storage).collect()
+        self.shared.storage()
     }
 
     pub fn access(&self) -> Vec<usize> {
@@ -222,6 +241,20 @@ impl World {
         self.shared.clients_run.set(run);
     }
 
+    /// A host that is no member does not start.
+    pub fn set_member(&self, host: usize, is_member: bool) {
+        let mut outsiders = self.shared.outsiders.borrow_mut();
+        if is_member {
+            outsiders.remove(&host)
+        } else {
+            outsiders.insert(host)
+        };
+    }
+
+    pub fn equip(&self, host: usize, bays: Vec<Bay>) {
+        self.hosts[host].machine.borrow_mut().bays = bays;
+    }
+
     pub fn kill(&mut self, host: usize) {
         let host = &self.hosts[host];
         host.machine.borrow_mut().kill();
@@ -236,7 +269,7 @@ impl World {
 
     pub fn wipe(&mut self, host: usize) {
         self.kill(host);
-        self.hosts[host].machine.borrow_mut().bays.fill_with(Bay::default);
+        self.hosts[host].machine.borrow_mut().bays.iter_mut().for_each(|bay| bay.disk = Default::default());
     }
 
     fn links(&self, host: usize, others: &[usize], act: impl Fn(&Sim, &str, &str)) {
@@ -326,7 +359,7 @@ impl World {
 
     /// Waits until every access node finds the cluster whole and healthy. Returns what it survives.
     pub fn settle(&mut self) -> Result<Survives, String> {
-        let hosts = self.hosts.len();
+        let hosts = self.storage().len() + self.access().len();
         let settled = async move |node: &Node| loop {
             client_of(node).await;
             let (report, state) = (node.engine.report().await, node.control.state());

@@ -1,0 +1,187 @@
+//! What a survey writes, in which order, and what it may never drop.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use onefold_block::{DiskId, Error, RunId, Serial};
+use onefold_collect::{Finding, Inquiry, Pace};
+use onefold_control::{Alteration, Control};
+use onefold_disk::{Disk, FragmentKey, LocalDisk};
+use onefold_engine::{Pass, Span};
+use tokio::time::sleep;
+
+use super::machine::{Bay, Client, Machine, healed, inquire, noise};
+use crate::{Config, Node};
+
+const GRACE: Duration = Duration::from_secs(20);
+const OBJECTS: usize = 60;
+const BYTES: usize = 40_000;
+
+async fn start(machine: &mut Machine) -> Node {
+    let (config, env) = machine.config();
+    Node::start(Config { gc: Pace { grace: GRACE, ..Pace::default() }, ..config }, env).await.unwrap()
+}
+
+async fn filled(disks: usize) -> (Machine, Node) {
+    let mut machine = Machine::new(1, disks);
+    let node = start(&mut machine).await;
+    let client = Client::of(&node).await.unwrap();
+    for key in 0..OBJECTS {
+        client.set(key, Some(noise(key as u64, BYTES))).await.unwrap();
+    }
+    node.objects.as_ref().unwrap().merge().await.unwrap();
+    healed(&node).await;
+    (machine, node)
+}
+
+async fn assert_whole(node: &Node) {
+    let client = Client::of(node).await.unwrap();
+    for key in 0..OBJECTS {
+        assert!(client.get(key).await.unwrap() == Some(noise(key as u64, BYTES)), "key {key}");
+    }
+}
+
+async fn keys_on(disk: &LocalDisk) -> Vec<FragmentKey> {
+    let last = RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
+    let heads = disk.list(FragmentKey::default(), last, 100_000).await.unwrap_or_default();
+    heads.iter().map(|head| head.key).collect()
+}
+
+/// Of data runs, on the disks in service.
+async fn fragments(node: &Node) -> BTreeSet<(FragmentKey, DiskId)> {
+    let mut all = BTreeSet::new();
+    for disk in node.storage.local_disks() {
+        let keys = keys_on(&disk).await.into_iter().filter(|key| !key.run.is_tree());
+        all.extend(keys.map(|key| (key, disk.label().disk)));
+    }
+    all
+}
+
+fn disk_in(node: &Node, bay: usize) -> DiskId {
+    node.control.state().disk_at(node.storage.node, &format!("/mnt/{bay}/store")).unwrap()
+}
+
+async fn remove(node: &Node, bay: usize) {
+    let disk = disk_in(node, bay);
+    node.collector.alter(Alteration::Remove { disks: [disk].into(), force: false }).await.unwrap().unwrap();
+    healed(node).await;
+    assert!(node.control.state().retired.contains(&disk));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_disk_gets_its_share_and_nothing_else_is_rewritten() {
+    let (mut machine, node) = filled(14).await;
+    let before = fragments(&node).await;
+    drop(node);
+    machine.cut_power();
+    machine.bays.push(Bay::default());
+    let node = start(&mut machine).await;
+    healed(&node).await;
+
+    let after = fragments(&node).await;
+    let keys = |held: &BTreeSet<(FragmentKey, DiskId)>| held.iter().map(|(key, _)| *key).collect::<Vec<_>>();
+    assert_eq!(keys(&before), keys(&after));
+    let moved: Vec<_> = after.difference(&before).collect();
+    let onto_new = moved.iter().filter(|(_, disk)| *disk == disk_in(&node, 14)).count();
+    assert!(onto_new > before.len() / 20 && moved.len() < before.len() / 12, "{onto_new} of {}", moved.len());
+    assert_whole(&node).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn others_stand_in_for_a_disk_only_after_the_grace_and_until_it_is_back() {
+    let (mut machine, node) = filled(14).await;
+    let (usual, dead) = (fragments(&node).await, disk_in(&node, 3));
+    let healthy: BTreeSet<_> = usual.iter().copied().filter(|(_, disk)| *disk != dead).collect();
+    machine.bays[3].disk.set_broken(true);
+    sleep(GRACE - Duration::from_secs(1)).await;
+    assert_eq!((node.engine.report().await.survives.disks, &fragments(&node).await), (1, &healthy));
+
+    sleep(Duration::from_secs(8)).await;
+    let (report, stood_in) = (node.engine.report().await, fragments(&node).await);
+    assert_eq!((report.survives.disks, report.is_protected, report.repairing), (2, true, false));
+    assert!(stood_in.is_superset(&healthy) && stood_in.len() == usual.len());
+    [4, 5].into_iter().for_each(|bay| machine.bays[bay].disk.set_broken(true));
+    sleep(Duration::from_secs(3)).await;
+    assert_whole(&node).await;
+
+    drop(node);
+    machine.cut_power();
+    machine.bays.iter().for_each(|bay| bay.disk.set_broken(false));
+    let node = start(&mut machine).await;
+    healed(&node).await;
+    assert_eq!(fragments(&node).await, usual);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_runs_with_the_least_left_are_rebuilt_first() {
+    let (_machine, node) = filled(6).await;
+    let (disks, whole) = (node.storage.local_disks(), fragments(&node).await);
+    let is_worst = |key: &FragmentKey| key.run.serial.count.is_multiple_of(4);
+    let mut second = keys_on(&disks[1]).await;
+    second.retain(is_worst);
+    disks[0].discard(keys_on(&disks[0]).await, None).await.unwrap();
+    disks[1].discard(second, None).await.unwrap();
+
+    let survey = node.engine.begin_survey().await.unwrap();
+    let span = Span::deal(&node.control.state(), &[node.storage.node], 1)[&node.storage.node][0];
+    let counted = node.engine.survey(&survey, Pass::Count, span).await.unwrap().0.bytes;
+    let least = *counted.keys().next().unwrap();
+    node.engine.survey(&survey, Pass::Settle(least), span).await.unwrap();
+    let held = fragments(&node).await;
+    for (key, _) in &whole {
+        let count = held.iter().filter(|(other, _)| other.run == key.run).count();
+        assert_eq!(count, if is_worst(key) { 6 } else { 5 });
+    }
+
+    node.engine.begin_survey().await.unwrap();
+    assert!(matches!(node.engine.survey(&survey, Pass::Count, span).await, Err(Error::Deposed)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_disk_may_go_and_a_power_cut_only_delays_that() {
+    let (mut machine, node) = filled(7).await;
+    let disks = [disk_in(&node, 0)].into();
+    node.collector.alter(Alteration::Remove { disks, force: false }).await.unwrap().unwrap();
+    drop(node);
+    for steps in (40..).step_by(40).take(12) {
+        machine.cut_power();
+        machine.power.fail_after(steps);
+        let (config, env) = machine.config();
+        let running = tokio::time::timeout(Duration::from_secs(2), Node::start(config, env)).await;
+        sleep(Duration::from_secs(2)).await;
+        drop(running);
+    }
+    let node = machine.restart().await;
+    healed(&node).await;
+    assert_eq!((node.control.state().disks.len(), fragments(&node).await.len() % 6), (6, 0));
+    (0..3).for_each(|bay| machine.bays[bay].disk.set_broken(true));
+    sleep(Duration::from_secs(3)).await;
+    assert_whole(&node).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_with_a_lost_block_takes_its_other_blocks_off_a_leaving_disk() {
+    let mut machine = Machine::new(1, 1);
+    let node = start(&mut machine).await;
+    let (client, object) = (Client::of(&node).await.unwrap(), noise(1, 900_000));
+    client.set(0, Some(object.clone())).await.unwrap();
+    client.set(1, Some(object.slice(400_000..))).await.unwrap();
+    node.objects.as_ref().unwrap().merge().await.unwrap();
+    let (name, _) = machine.bays[0].disk.files(".runs").remove(0);
+    machine.bays[0].disk.flip_bit(&name, 100_000);
+    drop((client, node));
+    machine.cut_power();
+    machine.bays.push(Bay::default());
+    let node = start(&mut machine).await;
+    remove(&node, 0).await;
+    machine.bays[0].disk.set_broken(true);
+
+    let client = Client::of(&node).await.unwrap();
+    assert!(client.get(1).await.unwrap() == Some(object.slice(400_000..)));
+    let Ok(Finding::Verified(found)) = inquire(&node, Inquiry::Verify).await else {
+        panic!("no verification")
+    };
+    assert_eq!(found.damaged, ["bucket/0"]);
+    client.set(0, Some(object.clone())).await.unwrap();
+    assert!(client.get(0).await.unwrap() == Some(object));
+}
