@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onefold_block::{DiskId, Error, Result};
-use onefold_control::{Change, Repair, State, Survey};
+use onefold_control::{Change, Repair, Residue, State, Survey};
 use onefold_engine::{Margin, Pass, Tally};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -126,9 +126,8 @@ impl Surveyor {
         if indexed {
             self.pass(Pass::Index, rest).await?;
         }
-        control
-            .change(Change::Surveyed { survey: self.survey.clone(), undecodable: last.undecodable, indexed })
-            .await?;
+        let residue = Residue { undecodable: last.undecodable, littered: last.littered, indexed };
+        control.change(Change::Surveyed(self.survey.clone(), residue)).await?;
         if total_bytes > 0 {
             tracing::info!(
                 bytes = total_bytes,

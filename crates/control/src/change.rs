@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ranges::{Claim, RangeChange};
 use crate::state::{DiskInfo, LogState, NodeInfo, State};
-use crate::{Alteration, Course, Repair, Step, Survey, Weakness};
+use crate::{Alteration, Course, Repair, Residue, Step, Survey, Weakness};
 
 /// What a node says of itself when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,12 +53,7 @@ pub enum Change {
         term: u64,
         repair: Repair,
     },
-    /// It left nothing to do but runs that cannot be decoded, and it may have filled the dedup index.
-    Surveyed {
-        survey: Survey,
-        undecodable: u64,
-        indexed: bool,
-    },
+    Surveyed(Survey, Residue),
     /// These two come from [`State::replan`] and [`State::vet`].
     Remap {
         version: u64,
@@ -106,7 +101,7 @@ impl State {
             Change::Weaken(weakness) => self.weaken(weakness),
             Change::BeginSurvey => self.upkeep.term = self.number + 1,
             Change::Surveying { term, repair } => self.note_repair(term, repair)?,
-            Change::Surveyed { survey, undecodable, indexed } => self.surveyed(survey, undecodable, indexed),
+            Change::Surveyed(survey, residue) => self.surveyed(survey, residue),
             Change::Remap { version, course } => self.remap(version, course)?,
             Change::Alter { shape, alteration } => self.alter(shape, &alteration)?,
             Change::Loss(loss) => self.take_loss(loss)?,

@@ -49,7 +49,7 @@ pub use removal::{Alteration, Objection};
 pub use roster::Member;
 pub use scrub::{Pass, Scrub, ScrubStep};
 pub use state::{Added, DiskInfo, LogState, NodeInfo, State};
-pub use upkeep::{Repair, Survey, Upkeep, Weakness};
+pub use upkeep::{Repair, Residue, Survey, Upkeep, Weakness};
 pub use voters::Voter;
 
 #[async_trait]

@@ -52,6 +52,17 @@ pub struct Survey {
     pub absent: BTreeSet<DiskId>,
 }
 
+/// How a survey that ran to its end has left things.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Residue {
+    /// Runs that are lost, or whose writes are under way or were cut short.
+    pub undecodable: u64,
+    /// The disks that hold such runs, or garbage, away from their groups.
+    pub littered: BTreeSet<DiskId>,
+    /// Whether it filled the dedup index.
+    pub indexed: bool,
+}
+
 /// The most that some runs survive, and the racks that they cannot do without.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Weakness {
@@ -107,8 +118,9 @@ impl State {
         self.map.survives().least(self.possible())
     }
 
-    pub(crate) fn surveyed(&mut self, survey: Survey, undecodable: u64, indexed: bool) {
-        let Survey { term, version, wanted, absent } = survey;
+    pub(crate) fn surveyed(&mut self, survey: Survey, residue: Residue) {
+        let (Survey { term, version, wanted, absent }, Residue { undecodable, littered, indexed }) =
+            (survey, residue);
         drop(self.note_repair(term, Repair::default()));
         self.upkeep.done = self.upkeep.done.max(wanted);
         self.upkeep.indexed = self.upkeep.indexed.max(if indexed { wanted } else { 0 });
@@ -128,8 +140,10 @@ impl State {
         // Within what was to be survived, such a run is a write that a crash cut short.
         self.upkeep.lost_data |= std::mem::take(&mut self.upkeep.overrun) && undecodable > 0;
         let former = self.map.former.clone();
-        let is_unseen = |disk: &DiskId| absent.contains(disk) && self.disks.contains_key(disk);
-        self.map.set_former(|position| former.at(position).filter(is_unseen).collect());
+        let may_hold = |disk: &DiskId| {
+            (absent.contains(disk) || littered.contains(disk)) && self.disks.contains_key(disk)
+        };
+        self.map.set_former(|position| former.at(position).filter(may_hold).collect());
         self.map.vacated = self.disks.keys().copied().filter(|&disk| !self.map.uses(disk)).collect();
         self.disks.values_mut().for_each(|disk| disk.refilling = false);
         if wanted == self.upkeep.wanted {

@@ -4,12 +4,12 @@
 //! map, so the survey misses no run, and none obeys an earlier survey's discard, so the copies that it
 //! counts on stay. Within one survey, only one step at a time may work on a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use onefold_block::{Error, Result};
+use onefold_block::{DiskId, Error, Result, RunId};
 use onefold_control::{Change, Survey};
 use onefold_derrick::Home;
 use onefold_disk::Floor;
@@ -51,6 +51,8 @@ pub struct Tally {
     pub bytes: BTreeMap<Margin, u64>,
     /// Not counting those that are garbage.
     pub undecodable: u64,
+    /// The disks that hold such runs, or garbage, away from their groups. Collection must go on looking there.
+    pub littered: BTreeSet<DiskId>,
     /// Why some run was left as it was.
     pub trouble: Option<Error>,
 }
@@ -59,11 +61,21 @@ impl Tally {
     pub fn add(&mut self, other: Self) {
         other.bytes.into_iter().for_each(|(margin, bytes)| *self.bytes.entry(margin).or_default() += bytes);
         self.undecodable += other.undecodable;
+        self.littered.extend(other.littered);
         self.trouble = self.trouble.take().or(other.trouble);
     }
 }
 
 impl View {
+    /// For a run that stays as it is.
+    fn leave(&self, generations: &[Spread], is_garbage: bool) -> Tally {
+        let (components, holders) =
+            (self.state.components(generations[0].run), generations.iter().flat_map(|it| &it.holders));
+        let littered =
+            holders.filter(|(_, home)| !components.contains(home)).map(|(_, home)| home.disk).collect();
+        Tally { undecodable: (!is_garbage).into(), littered, ..Tally::default() }
+    }
+
     fn margin(&self, spread: &Spread) -> Margin {
         let survives = spread.survives(self).unwrap_or_default();
         if survives.covers(self.state.attainable()) { Margin::Safe } else { Margin::Exposed(survives.disks) }
@@ -103,7 +115,7 @@ impl Engine {
                 break;
             }
             match (view.need(generations), pass) {
-                (None, _) => tally.undecodable += u64::from(!self.is_condemned(run).await),
+                (None, _) => tally.add(view.leave(generations, self.is_condemned(run).await)),
                 (Some(need), Pass::Index) => chosen.push((generations, need)),
                 (Some(need), _) if need.is_met(generations) => {}
                 (Some(Need { best, .. }), Pass::Count) => {
@@ -152,8 +164,8 @@ impl Engine {
         let kept = match kept.and_then(|kept| view.require_settled(&kept).map(|()| kept)) {
             Ok(kept) => kept,
             // A sweep may be under way, or have missed a disk.
-            Err(_) if self.is_dead(run).await => return Ok(Tally::default()),
-            Err(Error::Damaged(_)) => return Ok(Tally { undecodable: 1, ..Tally::default() }),
+            Err(_) if self.is_dead(run).await => return Ok(view.leave(generations, true)),
+            Err(Error::Damaged(_)) => return Ok(view.leave(generations, false)),
             Err(error) => return Ok(Tally { trouble: Some(error), ..Tally::default() }),
         };
         let mut surplus = generations.to_vec();
@@ -166,7 +178,7 @@ impl Engine {
         Ok(Tally { bytes: [(view.margin(need.best), bytes.into())].into(), ..Tally::default() })
     }
 
-    async fn is_dead(&self, run: onefold_block::RunId) -> bool {
+    async fn is_dead(&self, run: RunId) -> bool {
         let verdict = self.0.control.state().collection.verdict.filter(|verdict| verdict.is_final);
         self.spared(verdict, run).await.is_ok_and(|spared| spared.nothing())
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use onefold_block::{DiskId, NodeId};
 use onefold_derrick::{Racks, Refusal, Survives};
 
-use crate::{Alteration, Change, DiskInfo, Enrolment, NodeInfo, Objection, State, Survey};
+use crate::{Alteration, Change, DiskInfo, Enrolment, NodeInfo, Objection, Residue, State, Survey};
 
 const SIZE: u64 = 1 << 30;
 
@@ -15,11 +15,8 @@ fn ids(disks: &[u64]) -> BTreeSet<DiskId> {
 
 pub fn surveyed(state: &State, absent: &[u64], undecodable: u64) -> Change {
     let (term, version, wanted) = (state.upkeep.term, state.map.version, state.upkeep.wanted);
-    Change::Surveyed {
-        survey: Survey { term, version, wanted, absent: ids(absent) },
-        undecodable,
-        indexed: true,
-    }
+    let residue = Residue { undecodable, indexed: true, ..Residue::default() };
+    Change::Surveyed(Survey { term, version, wanted, absent: ids(absent) }, residue)
 }
 
 /// Enrols one node with these disks, each at the path of its last two digits.

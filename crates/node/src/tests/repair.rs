@@ -8,9 +8,10 @@ use onefold_collect::{Finding, Inquiry, Pace};
 use onefold_control::{Alteration, Control};
 use onefold_disk::{Disk, FragmentKey, LocalDisk};
 use onefold_engine::{Pass, Span};
+use onefold_objects::Role;
 use tokio::time::sleep;
 
-use super::machine::{Bay, Client, Machine, healed, inquire, noise};
+use super::machine::{Bay, Client, Machine, collect, healed, inquire, noise, path};
 use crate::{Config, Node};
 
 const GRACE: Duration = Duration::from_secs(20);
@@ -58,7 +59,7 @@ async fn fragments(node: &Node) -> BTreeSet<(FragmentKey, DiskId)> {
 }
 
 fn disk_in(node: &Node, bay: usize) -> DiskId {
-    node.control.state().disk_at(node.storage.node, &format!("/mnt/{bay}/store")).unwrap()
+    node.control.state().disk_at(node.storage.node, &path(bay)).unwrap()
 }
 
 async fn remove(node: &Node, bay: usize) {
@@ -184,4 +185,26 @@ async fn a_run_with_a_lost_block_takes_its_other_blocks_off_a_leaving_disk() {
     assert_eq!(found.damaged, ["bucket/0"]);
     client.set(0, Some(object.clone())).await.unwrap();
     assert!(client.get(0).await.unwrap() == Some(object));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_torn_write_left_is_collected_although_its_group_has_moved() {
+    let (mut machine, node) = filled(14).await;
+    let (before, disks) = (fragments(&node).await, node.storage.local_disks());
+    for seed in 0..40 {
+        let data = Client::of(&node).await.unwrap().data(noise(1000 + seed, BYTES), Role::Object).await;
+        drop(data.unwrap());
+    }
+    for disk in &disks[4..] {
+        let mut torn = keys_on(disk).await;
+        torn.retain(|key| !key.run.is_tree() && !before.contains(&(*key, disk.label().disk)));
+        disk.discard(torn, None).await.unwrap();
+    }
+    drop((disks, node));
+    machine.cut_power();
+    machine.bays.extend((0..6).map(|_| Bay::default()));
+    let node = start(&mut machine).await;
+    healed(&node).await;
+    assert!(fragments(&node).await.len() > before.len());
+    assert_eq!((collect(&node).await.error, fragments(&node).await.len()), (None, before.len()));
 }

@@ -24,7 +24,7 @@ const ARCHIVED_EACH: usize = 16;
 const ARCHIVED_BYTES: usize = 40_000;
 
 /// Objects that no client touches, so that they go through every later move.
-fn archive(world: &mut World, keys: std::ops::Range<usize>) -> Result<(), String> {
+pub fn archive(world: &mut World, keys: std::ops::Range<usize>) -> Result<(), String> {
     world.on(world.access()[0], "archive", async move |node: &Node| {
         let client = &client_of(node).await;
         let put = |key: usize| async move {
@@ -36,7 +36,7 @@ fn archive(world: &mut World, keys: std::ops::Range<usize>) -> Result<(), String
     })
 }
 
-fn check_archive(world: &mut World, count: usize) -> Result<(), String> {
+pub fn check_archive(world: &mut World, count: usize) -> Result<(), String> {
     world.on(world.access()[1], "read the archive", async move |node: &Node| {
         let client = client_of(node).await;
         for key in 0..count {
@@ -58,7 +58,7 @@ fn trouble(world: &mut World, rng: &mut Rng) -> Result<(), String> {
     Ok(())
 }
 
-fn alter(world: &mut World, alteration: Alteration) -> Result<(), String> {
+pub fn alter(world: &mut World, alteration: Alteration) -> Result<(), String> {
     world.on(world.access()[0], "alter the cluster", async move |node: &Node| {
         // A refusal may pass too, once the last fault is over.
         while !matches!(node.collector.alter(alteration.clone()).await, Ok(Ok(()))) {
@@ -109,7 +109,8 @@ fn grow_and_shrink(seed: u64) -> Result<(), String> {
 
     let leaving: Vec<usize> = (0..NODES.len()).step_by(2).collect();
     for &host in &leaving {
-        if world.storage().len() - leaving.iter().take_while(|&&other| other < host).count() == 5 {
+        // Four nodes cannot survive two.
+        if Some(&host) == leaving.last() {
             alter(&mut world, Alteration::Set { survive: 1, racks: Racks::Together })?;
         }
         let own =

@@ -8,6 +8,7 @@ mod meddling;
 mod network;
 mod pace;
 mod races;
+mod racks;
 mod scale;
 mod shunning;
 mod unfenced;

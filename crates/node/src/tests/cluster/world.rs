@@ -10,7 +10,7 @@ use fastrand::Rng;
 use futures::future::LocalBoxFuture;
 use onefold_block::Topic;
 use onefold_collect::Pace;
-use onefold_control::Control;
+use onefold_control::{Control, JoinError};
 use onefold_derrick::Survives;
 use onefold_engine::Health;
 use onefold_objects::Balance;
@@ -27,12 +27,13 @@ use super::shunning::{Shunned, Shunning};
 use super::unfenced::Unfenced;
 use super::workload::{KEYS, Workload};
 use crate::tests::machine::{Bay, Client, Machine};
-use crate::{Config, Node, Rpc};
+use crate::{Config, Node, Rpc, StartError};
 
 const TICK: Duration = Duration::from_millis(5);
 const CLIENTS_EACH: usize = 3;
 /// Short, so that some faults outlast it.
 const GRACE: Duration = Duration::from_secs(2);
+pub const RACKS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
@@ -114,10 +115,19 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     let balance =
         Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
     let gc = Pace { rest: shared.rest.get(), grace: GRACE, ..Pace::default() };
-    let config =
-        Config { name: host.name.clone(), access, rpc, join, init: number < 3, balance, gc, ..config };
+    let config = Config {
+        name: host.name.clone(),
+        rack: (number % RACKS).to_string(),
+        access,
+        rpc,
+        join,
+        init: number < 3,
+        balance,
+        gc,
+        ..config
+    };
     let node = match Node::start(config, env.clone()).await {
-        Err(error) if error.to_string().contains("removed") => std::future::pending().await,
+        Err(StartError::Join(JoinError::Removed)) => std::future::pending().await,
         node => Rc::new(node?),
     };
 
