@@ -52,6 +52,18 @@ fn assert_refused(answer: Result<Bytes, CallError>, text: &str) {
 }
 
 #[tokio::test]
+async fn a_caller_that_has_not_heard_of_a_recovery_reaches_control_alone() {
+    let (node, client) = (Node::start().await, member(transport()));
+    node.server.enter(7);
+    for (era, is_served) in [(0, false), (6, false), (7, true)] {
+        client.enter(era);
+        say(&client, &node.peer, Topic::Control, "hi").await.unwrap();
+        assert_eq!(say(&client, &node.peer, Topic::Raft, "hi").await.is_ok(), is_served);
+        assert_eq!(client.disk(&node.peer, DISK).usage().await.is_ok(), is_served);
+    }
+}
+
+#[tokio::test]
 async fn a_starting_node_answers_control_alone_until_it_knows_who_it_is() {
     let server = Server::listen(transport(), "127.0.0.1:0").await.unwrap();
     let anyone = Peer { address: server.address().into(), node: None };
