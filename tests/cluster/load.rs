@@ -76,6 +76,7 @@ struct Worker {
     prefix: String,
     clients: Vec<Client>,
     retries: Retries,
+    thinking: Duration,
     rng: Rng,
     keys: BTreeMap<String, History>,
 }
@@ -92,7 +93,7 @@ impl Worker {
             let older = self.keys.keys().nth(self.rng.usize(..self.keys.len())).unwrap().clone();
             self.read(&key).await;
             self.read(&older).await;
-            sleep(THINKING).await;
+            sleep(self.thinking).await;
         }
         self
     }
@@ -168,10 +169,15 @@ pub struct Load {
 impl Load {
     /// Returns once it is under way.
     pub fn start(clients: Vec<Client>, retries: Retries) -> Self {
+        Self::paced(clients, retries, THINKING)
+    }
+
+    /// Each worker rests this long after each write.
+    pub fn paced(clients: Vec<Client>, retries: Retries, thinking: Duration) -> Self {
         let progress = Arc::new(Progress::default());
         let spawn = |number| {
             let (clients, keys) = (clients.clone(), BTreeMap::new());
-            let worker = Worker { prefix: prefix(number), clients, retries, rng: Rng::new(), keys };
+            let worker = Worker { prefix: prefix(number), clients, retries, thinking, rng: Rng::new(), keys };
             tokio::spawn(worker.run(progress.clone()))
         };
         let load = Self { workers: (0..WORKERS).map(spawn).collect(), progress };

@@ -1,5 +1,7 @@
 //! An operator changes the cluster's shape while clients write and read.
 
+use std::time::{Duration, Instant};
+
 use futures::{StreamExt, stream};
 use onefold_harness::{Client, Cluster, KIB, MIB, Request, Role, binaries, random_bytes};
 
@@ -8,7 +10,7 @@ use super::{BUCKET, TURN, get, put};
 
 /// The sizes of each node's disks, in units. The even nodes leave again.
 const NODES: [&[usize]; 8] = [&[4], &[2, 2], &[3], &[3, 1], &[1, 1], &[4], &[4], &[3]];
-const UNIT: usize = 24 * MIB;
+const UNIT: usize = 28 * MIB;
 const OBJECT: usize = 256 * KIB;
 
 async fn archive(client: &Client, keys: std::ops::Range<u64>) {
@@ -41,11 +43,12 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     client.send(Request::put(format!("/{BUCKET}"))).await.ok();
     archive(&client, 0..100).await;
 
-    let load = Load::start(vec![client.clone()], Retries::Standard);
+    // At the usual pace, the load alone would fill the disks.
+    let load = Load::paced(vec![client.clone()], Retries::Standard, Duration::from_millis(500));
     for sizes in &NODES[1..] {
         add(&mut cluster, sizes);
-        load.advance();
     }
+    load.advance();
     cluster.settle();
     assert_eq!(operator.status()["survives"]["nodes"], 2);
     archive(&client, 100..400).await;
@@ -69,7 +72,7 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     assert!(percents.len() == 6 && percents[0] > 33.0 && percents[5] - percents[0] <= 3.0, "{percents:?}");
     assert!(status["health"] == "healthy" && status["survives"]["nodes"] == 1, "{status}");
 
-    let since = std::time::Instant::now();
+    let since = Instant::now();
     cluster[2].process().kill();
     super::assert_serves(&cluster, &[1], since, "killing one of the four").await;
     written.verify(std::slice::from_ref(&client)).await;
