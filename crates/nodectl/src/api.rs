@@ -145,6 +145,8 @@ pub struct Disk {
     pub path: String,
     pub state: DiskState,
     pub problem: Option<String>,
+    /// By `disk add`, and not on its node's command line.
+    pub added: bool,
     /// It is down, and its data has been rebuilt on other disks.
     pub stood_in_for: bool,
     /// It is being removed, and is still needed for this reason.

@@ -74,7 +74,18 @@ pub async fn remove_disk(client: &Client, names: &[String], how: Removing) -> Re
     };
     match &disks.iter().filter(is_meant).collect::<Vec<_>>()[..] {
         [] => bail!("there is no disk {name:?}; `nodectl disk list` shows them"),
-        [disk] => remove(client, vec![disk.id.clone()], how).await,
+        [disk] => {
+            let status = remove(client, vec![disk.id.clone()], how).await?;
+            let mut staying =
+                status.disks.iter().filter(|it| it.node == disk.node && it.leaving.is_none()).peekable();
+            if staying.peek().is_some() && staying.all(|disk| disk.added) {
+                eprintln!(
+                    "None of {:?}'s disks is on its command line now. Put them there before it restarts.",
+                    disk.node
+                );
+            }
+            Ok(status)
+        }
         several => bail!("{} nodes have a disk at {name:?}; put the node's name before it", several.len()),
     }
 }

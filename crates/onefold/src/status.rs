@@ -25,6 +25,7 @@ pub async fn gather(node: &Node) -> api::Status {
                     Some(_) => DiskState::Up,
                 },
                 problem: usage.is_none().then(|| node.disk_problem(&state, *id)).flatten(),
+                added: info.added.is_some(),
                 stood_in_for: usage.is_none() && state.map.vacated.contains(id),
                 leaving: info
                     .leaving
