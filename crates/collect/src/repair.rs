@@ -78,7 +78,7 @@ impl Collector {
             let progress = surveyor.progress.lock().clone();
             drop(
                 surveyor
-                    .report(Repair { held_up: Some(error.to_string()), seconds_left: None, ..progress })
+                    .report(Repair { held_up: Some(error.clone()), seconds_left: None, ..progress })
                     .await,
             );
         }

@@ -48,10 +48,14 @@ impl Collector {
     pub async fn alter(&self, alteration: Alteration) -> Result<Result<(), Objection>> {
         loop {
             let (state, report) = (self.parts.control.current().await?, self.parts.engine.report().await);
-            let down = state.disks.keys().copied().filter(|disk| !report.usage.contains_key(disk)).collect();
+            let room = report
+                .usage
+                .iter()
+                .map(|(&disk, usage)| (disk, usage.raw_bytes + usage.free_bytes))
+                .collect();
             let alteration = alteration.clone();
             let change =
-                match self.parts.env.cpu.run(move || state.vet(alteration, report.stored_bytes, &down)).await
+                match self.parts.env.cpu.run(move || state.vet(alteration, report.stored_bytes, &room)).await
                 {
                     Ok(change) => change,
                     Err(objection) => return Ok(Err(objection)),

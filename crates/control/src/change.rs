@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ranges::{Claim, RangeChange};
 use crate::state::{DiskInfo, LogState, NodeInfo, State};
-use crate::{Alteration, Course, Repair, Residue, Step, Survey, Weakness};
+use crate::{Alteration, Cohorts, Course, Repair, Residue, Step, Survey};
 
 /// What a node says of itself when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ pub enum Change {
     OfferAdminKey([u8; 32]),
     WantSurvey,
     /// Runs were written with less protection than may be claimed.
-    Weaken(Weakness),
+    Weaken(Cohorts),
     /// Grants the next term.
     BeginSurvey,
     Surveying {
@@ -98,7 +98,10 @@ impl State {
             }
             Change::OfferAdminKey(key) => self.admin_key = self.admin_key.or(Some(key)),
             Change::WantSurvey => self.upkeep.wanted += 1,
-            Change::Weaken(weakness) => self.weaken(weakness),
+            Change::Weaken(cohorts) => {
+                self.upkeep.wanted += 1;
+                self.admit(cohorts);
+            }
             Change::BeginSurvey => self.upkeep.term = self.number + 1,
             Change::Surveying { term, repair } => self.note_repair(term, repair)?,
             Change::Surveyed(survey, residue) => self.surveyed(survey, residue),
@@ -115,6 +118,7 @@ impl State {
 
     /// Ends every change.
     pub(crate) fn conclude(&mut self) {
+        self.revive_disks();
         self.retire_drained();
         self.number += 1;
     }
@@ -139,9 +143,8 @@ impl State {
             self.disks.insert(id, DiskInfo { refilling, leaving, ..info });
         }
         if !successors.is_empty() {
-            let lost = successors.keys().filter_map(|old| Some((old, self.disks.remove(old)?)));
-            let lost = lost.filter(|(old, info)| !info.refilling && !self.map.vacated.contains(old)).count();
-            self.count_losses(lost as u32);
+            self.disks.retain(|disk, _| !successors.contains_key(disk));
+            self.count_losses(&successors);
             self.succeed(&successors);
         }
     }

@@ -3,6 +3,7 @@
 mod canvass;
 mod change;
 mod cluster;
+mod cohort;
 mod collection;
 mod enrol;
 mod era;
@@ -37,6 +38,7 @@ use onefold_block::{Epoch, Error, Result};
 
 pub use change::{Change, Enrolment};
 pub use cluster::{Cluster, Settings};
+pub use cohort::Cohorts;
 pub use collection::{Collection, Cycle, Outcome, Phase, Progress, Step, Verdict};
 pub use found::JoinError;
 pub use loss::{Acceptance, Loss, Losses, MOST_SPOILT};
@@ -49,7 +51,7 @@ pub use removal::{Alteration, Objection};
 pub use roster::Member;
 pub use scrub::{Pass, Scrub, ScrubStep};
 pub use state::{Added, DiskInfo, LogState, NodeInfo, State};
-pub use upkeep::{Repair, Residue, Survey, Upkeep, Weakness};
+pub use upkeep::{Repair, Residue, Survey, Upkeep};
 pub use voters::Voter;
 
 #[async_trait]

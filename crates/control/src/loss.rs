@@ -106,10 +106,20 @@ impl State {
         self.staying().iter().map(|home| home.disk).collect()
     }
 
-    pub(crate) fn give_up_leaving_disks(&mut self) {
-        let dead = self.disks.iter().filter(|&(&disk, info)| info.leaving && self.is_down(disk));
-        let known = |disk| self.losses.dead.get(disk).copied().unwrap_or_default();
-        self.losses.dead = dead.map(|(disk, _)| (*disk, known(disk))).collect();
+    /// Those of the `disks` that are leaving and down will not come back.
+    pub(crate) fn give_up(&mut self, disks: &BTreeSet<DiskId>) {
+        self.losses.dead.retain(|disk, _| self.disks.contains_key(disk));
+        for &disk in disks {
+            if self.is_down(disk) && self.disks.get(&disk).is_some_and(|info| info.leaving) {
+                self.losses.dead.entry(disk).or_default();
+            }
+        }
+    }
+
+    /// A disk that comes back all the same is drained like any other.
+    pub(crate) fn revive_disks(&mut self) {
+        let dead = std::mem::take(&mut self.losses.dead);
+        self.losses.dead = dead.into_iter().filter(|&(disk, _)| self.is_down(disk)).collect();
     }
 
     /// The logs that cannot be read whole, each with whether that is accepted.
@@ -151,7 +161,7 @@ impl State {
             {
                 return Err(Error::Deposed);
             }
-            Acceptance::Disks => self.give_up_leaving_disks(),
+            Acceptance::Disks => self.give_up(&self.disks.keys().copied().collect()),
             Acceptance::Log(owner) => {
                 self.lost_logs().get(&owner).ok_or(Error::Deposed)?;
                 self.losses.logs.insert(owner, (self.logs[&owner].generation, true));

@@ -131,9 +131,11 @@ impl State {
             // Only a survey raises the claim.
             self.upkeep.wanted += 1;
         }
-        let earlier = if before.groups() == 0 { self.possible() } else { self.upkeep.survives };
-        self.upkeep.survives = earlier.least(survives);
-        self.upkeep.spare_racks = &self.upkeep.spare_racks & &self.map.course.spare_racks;
+        if before.groups() == 0 {
+            self.upkeep.survives = survives;
+        }
+        self.admit(self.regular_cohort());
+        self.upkeep.repair.held_up = None;
         Ok(())
     }
 
@@ -142,21 +144,12 @@ impl State {
         let Map { course: Course { groups, usual, target, .. }, former, vacated, .. } = &mut self.map;
         [groups, former].into_iter().chain(usual).chain(target).for_each(|table| table.replace(successors));
         vacated.retain(|disk| !successors.contains_key(disk));
+        self.admit(self.regular_cohort());
         self.remapped();
     }
 
     fn remapped(&mut self) {
         (self.map.version, self.map.is_surveyed) = (self.number + 1, false);
         self.upkeep.wanted += 1;
-    }
-
-    /// Whether every acknowledged run is certain to be decodable without these disks.
-    pub fn outlives(&self, lost: &BTreeSet<DiskId>) -> bool {
-        let needed = lost - &self.map.vacated;
-        let group_outlives = |position| {
-            let lost = self.holders(position).into_iter().filter(|home| needed.contains(&home.disk));
-            self.bears(self.upkeep.survives, &self.upkeep.spare_racks, &lost.collect())
-        };
-        needed.is_empty() || self.map.positions().all(group_outlives)
     }
 }

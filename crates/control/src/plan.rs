@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use onefold_block::DiskId;
+use onefold_block::{DiskId, Error};
 use onefold_derrick::{Cluster, Disk, Home, Layout, RackId};
 
 use crate::table::Table;
@@ -51,9 +51,12 @@ impl State {
     /// Whether [`Self::replan`] has anything to change. It costs little.
     pub fn needs_plan(&self, failed: &BTreeSet<DiskId>) -> bool {
         let course = &self.map.course;
-        course.shape != self.shape
-            || course.failed != *failed
-            || course.target.is_some() && self.map.is_surveyed
+        course.shape != self.shape || course.failed != *failed || course.target.is_some() && self.may_step()
+    }
+
+    /// A survey that has run out of room may need the very disks that later steps bring in.
+    fn may_step(&self) -> bool {
+        self.map.is_surveyed || self.upkeep.repair.held_up == Some(Error::Full)
     }
 
     /// The next step towards the target, with stand-ins for the `failed` disks.
@@ -81,9 +84,7 @@ impl State {
             || usual.is_empty()
             || usual.iter().flatten().any(is_doomed)
             || cluster.movement(&usual, &target, 0).recoded == target.len();
-        // A survey that is held up may need the very disks that have just come.
-        let is_stuck = course.shape != self.shape && self.upkeep.repair.held_up.is_some();
-        let next: Layout = match self.map.is_surveyed || is_stuck {
+        let next: Layout = match self.may_step() {
             _ if leaps => target.clone(),
             true => cluster.step(&usual, &target).map_or(usual, |step| step.layout),
             false => usual,

@@ -63,7 +63,7 @@ impl State {
             majority_does(nodes.collect(), log.disks.len())
         };
         self.racks == Racks::Spread
-            && self.spread_over().is_subset(&self.upkeep.spare_racks)
+            && self.upkeep.cohorts.spare(&self.spread_over())
             && self.logs.values().all(log_does)
             && self
                 .voters

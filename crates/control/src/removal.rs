@@ -1,6 +1,6 @@
 //! What an operator may change about the cluster's shape, and letting go of disks that have been drained.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use onefold_block::{DiskId, Error, NodeId, Result};
 use onefold_derrick::{MOST_SURVIVED, Racks, Refusal};
@@ -35,18 +35,19 @@ pub enum Objection {
 }
 
 impl State {
-    /// The change that makes the alteration, if it is safe with `used` bytes stored and these disks `down`.
-    /// It may take seconds.
+    /// The change that makes the alteration, if it is safe with `used` bytes stored. `room` is what each
+    /// disk that is up may hold in all, given what else is on its file system. It may take seconds.
     pub fn vet(
         &self,
         alteration: Alteration,
         used: u64,
-        down: &BTreeSet<DiskId>,
+        room: &BTreeMap<DiskId, u64>,
     ) -> Result<Change, Objection> {
         let mut altered = self.clone();
         altered.make(&alteration);
-        let (before, after, layout) = (self.cluster(), altered.cluster(), self.layout());
-        match &alteration {
+        let (before, mut after, layout) = (self.cluster(), altered.cluster(), self.layout());
+        let down = &self.disks.keys().copied().filter(|disk| !room.contains_key(disk)).collect();
+        let target = match &alteration {
             Alteration::Set { survive, .. } if *survive > MOST_SURVIVED => return Err(Objection::TooMany),
             Alteration::Remove { disks, force: false }
                 if !disks.is_disjoint(down) && !self.outlives(down) =>
@@ -59,14 +60,19 @@ impl State {
             }
             Alteration::Remove { .. } | Alteration::Set { .. } => after.fit(&layout, used)?,
         };
+        after.disks.iter_mut().for_each(|disk| disk.size = *room.get(&disk.home.disk).unwrap_or(&disk.size));
+        let capacity = after.assess(&target).capacity;
+        if used > capacity {
+            return Err(Refusal::Space { used, capacity }.into());
+        }
         Ok(Change::Alter { shape: self.shape, alteration })
     }
 
     /// It fails with `Deposed` if the cluster has changed since the alteration was vetted.
     pub(crate) fn alter(&mut self, shape: u64, alteration: &Alteration) -> Result<()> {
         (shape == self.shape).then(|| self.make(alteration)).ok_or(Error::Deposed)?;
-        if let Alteration::Remove { force: true, .. } = alteration {
-            self.give_up_leaving_disks();
+        if let Alteration::Remove { force: true, disks } = alteration {
+            self.give_up(disks);
         }
         self.upkeep.survives = self.upkeep.survives.least(self.possible());
         self.upkeep.wanted += 1;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use onefold_block::{DiskId, Error, Result};
-use onefold_derrick::{Plan, Survives, tolerance};
+use onefold_derrick::Survives;
 use serde::{Deserialize, Serialize};
 
-use crate::{RackSet, State};
+use crate::{Cohorts, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upkeep {
@@ -20,10 +20,9 @@ pub struct Upkeep {
     /// The number of the state that began the latest survey.
     pub term: u64,
     pub repair: Repair,
-    /// What every acknowledged run survives while all disks that are not vacated are up.
+    /// What every acknowledged run and the voters survive while all disks that are not vacated are up.
     pub survives: Survives,
-    /// It also survives the loss of any one of these.
-    pub spare_racks: RackSet,
+    pub(crate) cohorts: Cohorts,
     /// More disks were lost at once than some run was coded for.
     pub lost_data: bool,
     /// Disks lost since the last survey, beyond what `survives` allowed.
@@ -39,7 +38,7 @@ pub struct Repair {
     pub exposed_bytes: u64,
     pub seconds_left: Option<u64>,
     /// Why the last attempt left something undone.
-    pub held_up: Option<String>,
+    pub held_up: Option<Error>,
 }
 
 /// One walk over the runs, under one version of the map.
@@ -63,47 +62,7 @@ pub struct Residue {
     pub indexed: bool,
 }
 
-/// The most that some runs survive, and the racks that they cannot do without.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Weakness {
-    survives: Survives,
-    vital_racks: RackSet,
-}
-
-impl Weakness {
-    pub fn add(&mut self, other: Self) {
-        self.survives = self.survives.least(other.survives);
-        self.vital_racks.extend(other.vital_racks);
-    }
-}
-
 impl State {
-    /// The disks are all of one node, and are no longer in the state.
-    pub(crate) fn count_losses(&mut self, lost: u32) {
-        if lost > 0 {
-            let Survives { nodes, disks } = self.upkeep.survives;
-            self.upkeep.overrun |= lost > disks && nodes == 0;
-            self.upkeep.spare_racks.clear();
-            let nodes = nodes.saturating_sub(1);
-            self.upkeep.survives = Survives { nodes, disks: disks.saturating_sub(lost).max(nodes) };
-        }
-    }
-
-    pub(crate) fn weaken(&mut self, Weakness { survives, vital_racks }: Weakness) {
-        self.upkeep.wanted += 1;
-        self.upkeep.survives = self.upkeep.survives.least(survives);
-        self.upkeep.spare_racks = &self.upkeep.spare_racks - &vital_racks;
-    }
-
-    /// None unless a run that is written so has less protection than a survey may claim.
-    pub fn weakness(&self, plan: &Plan) -> Option<Weakness> {
-        let survives = tolerance(&plan.homes, plan.data).unwrap_or_default();
-        let vital_racks = self.vital_racks(plan.homes.iter().map(|home| home.node), plan.data);
-        let is_sound =
-            survives.covers(self.attainable()) && vital_racks.is_disjoint(&self.map.course.spare_racks);
-        (!is_sound).then_some(Weakness { survives, vital_racks })
-    }
-
     pub(crate) fn want_index(&mut self) {
         self.upkeep.wanted += 1;
         self.upkeep.index_emptied = self.upkeep.wanted;
@@ -131,7 +90,7 @@ impl State {
         if !self.outlives(&absent) {
             // Some runs may be whole again once these disks are back, unless the operator has given them up.
             let needed = &absent - &self.map.vacated;
-            if !needed.iter().all(|disk| self.disks.get(disk).is_none_or(|disk| disk.leaving)) {
+            if !needed.iter().all(|&disk| self.is_gone(disk)) {
                 return;
             }
             let is_accepted = |disk| self.losses.dead.get(disk) == Some(&true);
@@ -148,7 +107,7 @@ impl State {
         self.disks.values_mut().for_each(|disk| disk.refilling = false);
         if wanted == self.upkeep.wanted {
             self.upkeep.survives = self.attainable();
-            self.upkeep.spare_racks = self.map.course.spare_racks.clone();
+            self.upkeep.cohorts = self.regular_cohort();
             self.limit_claim_to_voters();
         }
     }

@@ -1,10 +1,11 @@
 //! Tells the control state of runs that were not written where the map now wants them.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use onefold_block::Result;
-use onefold_control::{Change, Weakness};
-use onefold_derrick::Plan;
+use onefold_control::{Change, Cohorts};
+use onefold_derrick::{Home, Plan};
 use parking_lot::Mutex;
 
 use crate::Engine;
@@ -15,8 +16,8 @@ pub(crate) struct Irregular {
     /// A run left out a disk, or a first attempt left fragments behind. A survey is of use once the map's
     /// disks are all up.
     is_untidy: AtomicBool,
-    /// How many weak runs have been written, and the weakness of those not yet reported.
-    weak: Mutex<(u64, Option<Weakness>)>,
+    /// How many weak runs have been written, and the cohorts of those not yet reported.
+    weak: Mutex<(u64, Cohorts)>,
     /// How many of them the control state has heard of.
     reported: tokio::sync::Mutex<u64>,
 }
@@ -30,13 +31,20 @@ impl Irregular {
 impl Engine {
     /// Follows a run's sync and precedes its acknowledgement, so that `status` never promises more than
     /// the run survives, not even after a survey that passed its place just before.
-    pub(crate) async fn note_written(&self, plan: &Plan, is_untidy: bool) -> Result<()> {
+    pub(crate) async fn note_written(
+        &self,
+        plan: &Plan,
+        lost: &BTreeSet<Home>,
+        was_retried: bool,
+    ) -> Result<()> {
         let irregular = &self.0.irregular;
-        irregular.is_untidy.fetch_or(is_untidy, SeqCst);
-        let Some(weakness) = self.0.control.state().weakness(plan) else { return Ok(()) };
+        irregular.is_untidy.fetch_or(was_retried || !lost.is_empty(), SeqCst);
+        let Some(cohort) = self.0.control.state().weak_cohort(plan, lost.iter().map(|home| home.disk)) else {
+            return Ok(());
+        };
         let number = {
             let (count, all) = &mut *irregular.weak.lock();
-            all.get_or_insert_with(|| weakness.clone()).add(weakness.clone());
+            all.add(cohort);
             *count += 1;
             *count
         };
@@ -44,10 +52,12 @@ impl Engine {
         let mut reported = irregular.reported.lock().await;
         if *reported < number {
             let (count, all) = irregular.weak.lock().clone();
-            self.0.control.change(Change::Weaken(all.unwrap_or(weakness))).await?;
+            self.0.control.change(Change::Weaken(all)).await?;
             *reported = count;
             let (now, all) = &mut *irregular.weak.lock();
-            all.take_if(|_| *now == count);
+            if *now == count {
+                *all = Cohorts::default();
+            }
         }
         Ok(())
     }

@@ -50,17 +50,17 @@ impl Engine {
             Some(matching) => self.fill(view, best, matching).await,
             None => self.recode(view, generations, best, plan).await,
         };
+        let Err(Error::Damaged(why)) = &supplied else { return supplied };
         // A disk that is down may have the pages that are damaged here.
-        let is_hopeless = || {
-            view.state.holders(best.run.position).iter().all(|home| view.is_up(home) || view.is_leaving(home))
-        };
-        match supplied {
-            Err(Error::Damaged(_))
-                if best.holders.iter().any(|(_, home)| view.is_leaving(home)) && is_hopeless() =>
-            {
-                self.salvage(view, generations, best).await
-            }
-            supplied => supplied,
+        let is_awaited = |home: &Home| !view.is_up(home) && !view.state.is_gone(home.disk);
+        if !view.state.holders(best.run.position).iter().any(is_awaited) {
+            self.salvage(view, generations, best).await
+        } else if best.holders.iter().any(|(_, home)| view.is_leaving(home)) {
+            Err(Error::Unavailable(format!(
+                "{why}; bring back the disks that are down, or remove them by force"
+            )))
+        } else {
+            supplied
         }
     }
 
@@ -98,7 +98,7 @@ impl Engine {
         self.write_above(generations, Body { class: best.shape.class, pieces }).await
     }
 
-    /// Rewrites a run without the blocks that are lost, so that the others outlive the disk that is leaving.
+    /// Rewrites a run without the blocks that are lost, so that the others can move and be protected.
     async fn salvage(&self, view: &View, generations: &[Spread], best: &Spread) -> Result<Spread> {
         let Layout { mut manifest, .. } = self.load_layout(view, best.clone()).await?;
         let mut sound = std::collections::BTreeMap::new();

@@ -74,7 +74,7 @@ impl Engine {
                 Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
             let failures = view.put_all(&spread, &payloads, purpose).await;
             if failures.is_empty() {
-                self.note_written(&plan, !lost.is_empty() || round > first_round).await?;
+                self.note_written(&plan, &lost, round > first_round).await?;
                 return Ok(spread);
             }
             let mut is_outdated = false;

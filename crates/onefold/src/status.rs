@@ -75,6 +75,7 @@ pub async fn gather(node: &Node) -> api::Status {
 
 fn repair(repair: &Repair) -> Option<api::Repair> {
     let Repair { done_bytes, total_bytes, exposed_bytes, seconds_left, held_up } = repair.clone();
+    let held_up = held_up.map(|why| why.to_string());
     let phase = if exposed_bytes > 0 { "rebuilding runs" } else { "moving runs" }.into();
     let progress = api::Progress { phase, done: done_bytes, total: Some(total_bytes), seconds_left };
     (*repair != Repair::default()).then_some(api::Repair { progress, exposed_bytes, held_up })

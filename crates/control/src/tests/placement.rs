@@ -1,11 +1,11 @@
 //! The map's course, and what is claimed and retired on the way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use onefold_block::{DiskId, NodeId};
-use onefold_derrick::{Racks, Refusal, Survives};
+use onefold_block::{DiskId, Error, NodeId};
+use onefold_derrick::{Class, Racks, Refusal, Survives, plan};
 
-use crate::{Alteration, Change, DiskInfo, Enrolment, NodeInfo, Objection, Residue, State, Survey};
+use crate::{Alteration, Change, DiskInfo, Enrolment, NodeInfo, Objection, Repair, Residue, State, Survey};
 
 const SIZE: u64 = 1 << 30;
 
@@ -41,7 +41,10 @@ fn enrol(state: &mut State, disks: impl IntoIterator<Item = u64>) {
 /// Plans and surveys until nothing is left to do. Returns the number of plans.
 fn settle(state: &mut State, failed: &[u64]) -> usize {
     let mut plans = 0;
-    while state.needs_plan(&ids(failed)) || !state.map.is_surveyed {
+    for (disk, info) in &mut state.disks {
+        info.problem = failed.contains(&disk.0).then(String::new);
+    }
+    while state.needs_plan(&ids(failed)) || state.upkeep.wanted > state.upkeep.done {
         state.apply(state.replan(&ids(failed))).unwrap();
         state.apply(surveyed(state, failed, 0)).unwrap();
         plans += 1;
@@ -57,8 +60,12 @@ fn machine(disks: u64) -> State {
     state
 }
 
+fn room(state: &State, down: &[u64], each: u64) -> BTreeMap<DiskId, u64> {
+    state.disks.keys().filter(|disk| !down.contains(&disk.0)).map(|&disk| (disk, each)).collect()
+}
+
 fn remove(state: &State, disks: &[u64], used: u64, down: &[u64], force: bool) -> Result<Change, Objection> {
-    state.vet(Alteration::Remove { disks: ids(disks), force }, used, &ids(down))
+    state.vet(Alteration::Remove { disks: ids(disks), force }, used, &room(state, down, SIZE))
 }
 
 #[test]
@@ -110,7 +117,9 @@ fn stand_ins_restore_the_claim_and_go_when_the_disk_is_back() {
 #[test]
 fn disks_that_are_down_beyond_the_limit_are_needed_until_the_operator_gives_them_up() {
     let (mut state, down) = (machine(14), [3, 4, 5]);
+    state.apply(remove(&state, &down, 0, &[], false).unwrap()).unwrap();
     settle(&mut state, &down);
+    assert!(state.retired.is_empty(), "they may only be rebooting");
     assert_eq!((&state.map.vacated, state.upkeep.lost_data), (&ids(&[]), false));
     assert_eq!(remove(&state, &down, 0, &down, false), Err(Objection::Loss));
     state.apply(remove(&state, &down, 0, &down, true).unwrap()).unwrap();
@@ -123,11 +132,15 @@ fn a_removal_is_refused_if_it_would_not_fit_or_survive_less_and_else_ends_in_ret
     let mut state = machine(6);
     let refusal = |disks: &[u64], used| remove(&state, disks, used, &[], false).unwrap_err();
     assert!(matches!(refusal(&[0], 7 * SIZE / 2), Objection::Placement(Refusal::Space { .. })));
+    let crowded =
+        state.vet(Alteration::Remove { disks: ids(&[0]), force: true }, SIZE, &room(&state, &[], SIZE / 4));
+    assert_eq!(crowded, Err(Refusal::Space { used: SIZE, capacity: 3 * SIZE / 4 }.into()));
     let (now, after) = (Survives { nodes: 0, disks: 2 }, Survives { nodes: 0, disks: 1 });
     assert_eq!(refusal(&[0, 1], 0), Refusal::Resilience { now, after }.into());
     assert_eq!(refusal(&[0, 1, 2, 3, 4, 5], 0), Refusal::NothingLeft.into());
-    let set =
-        |survive| state.vet(Alteration::Set { survive, racks: Racks::Together }, 7 * SIZE / 2, &ids(&[]));
+    let set = |survive| {
+        state.vet(Alteration::Set { survive, racks: Racks::Together }, 7 * SIZE / 2, &room(&state, &[], SIZE))
+    };
     assert!(set(1).is_ok() && matches!(set(3), Err(Objection::Placement(Refusal::Space { .. }))));
     assert_eq!(set(7), Err(Objection::TooMany));
 
@@ -139,4 +152,52 @@ fn a_removal_is_refused_if_it_would_not_fit_or_survive_less_and_else_ends_in_ret
     settle(&mut state, &[]);
     enrol(&mut state, 0..6);
     assert_eq!((state.disks.len(), &state.retired, state.upkeep.survives), (5, &ids(&[0]), now));
+}
+
+#[test]
+fn disks_that_die_within_the_limit_are_vacated_however_little_the_rest_survive() {
+    for (disks, dead, removes) in [(3, &[0][..], true), (5, &[0, 1], true), (5, &[0, 1], false)] {
+        let mut state = machine(disks);
+        let left = plan(&state.homes()[dead.len()..], 2, Class::Data).unwrap();
+        state
+            .weak_cohort(&left, ids(dead))
+            .into_iter()
+            .for_each(|weak| state.apply(Change::Weaken(weak)).unwrap());
+        if removes {
+            state.apply(remove(&state, dead, 0, dead, false).unwrap()).unwrap();
+        }
+        settle(&mut state, dead);
+        let gone = if removes { &state.retired } else { &state.map.vacated };
+        assert_eq!((gone, state.upkeep.lost_data), (&ids(dead), false), "{disks} disks");
+    }
+}
+
+#[test]
+fn a_replacement_counts_once_if_it_dies_too_and_counts_even_if_its_predecessor_was_vacated() {
+    let mut state = machine(3);
+    enrol(&mut state, [0, 1, 102]);
+    settle(&mut state, &[102]);
+    assert_eq!((&state.map.vacated, state.upkeep.lost_data), (&ids(&[102]), false));
+
+    let mut state = machine(14);
+    settle(&mut state, &[13]);
+    enrol(&mut state, (0..13).chain([113]));
+    state.apply(state.replan(&ids(&[]))).unwrap();
+    assert_eq!(state.upkeep.survives.disks, 2);
+    enrol(&mut state, (0..13).chain([213]));
+    assert_eq!(state.upkeep.survives.disks, 1);
+}
+
+#[test]
+fn a_survey_that_runs_out_of_room_does_not_keep_a_new_disk_waiting() {
+    let mut state = machine(14);
+    state.apply(state.replan(&ids(&[0]))).unwrap();
+    enrol(&mut state, 0..15);
+    state.apply(state.replan(&ids(&[0]))).unwrap();
+    assert!(!state.needs_plan(&ids(&[0])));
+    let repair = Repair { held_up: Some(Error::Full), ..Repair::default() };
+    state.apply(Change::Surveying { term: state.upkeep.term, repair }).unwrap();
+    assert!(state.needs_plan(&ids(&[0])));
+    state.apply(state.replan(&ids(&[0]))).unwrap();
+    assert!(state.map.uses(DiskId(14)));
 }
