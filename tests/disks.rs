@@ -108,7 +108,7 @@ async fn a_machine_that_lost_half_its_disks_starts_after_recover() {
     store.restart();
     assert_eq!(store.status()["has_majority"], true);
     store.nodectl(&["disk", "add", moves[0].1.to_str().unwrap(), "--no-wait"]).success();
-    onefold_harness::wait_for("the log to open", || (store.status()["objects"] == 1).then_some(()));
+    wait_for("the log to open", || (store.status()["objects"] == 1).then_some(()));
     bucket.client = store.client();
     bucket.assert_holds("key", data).await;
 }

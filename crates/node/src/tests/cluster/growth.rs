@@ -91,6 +91,7 @@ fn grow_and_shrink(seed: u64) -> Result<(), String> {
     super::show_logs_if_asked();
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(seed, Shape { storage: NODES.len(), disks_each: 1, access: 2 }, None);
+    world.shorten_grace();
     for (host, sizes) in NODES.iter().enumerate() {
         world.equip(host, sizes.iter().map(|size| Bay { cap: Some(size << 30), ..Bay::default() }).collect());
         world.set_member(host, host == 0);

@@ -89,6 +89,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<(u64, Vec<Sent>), String> {
     show_logs_if_asked();
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(seed, SHAPES[seed as usize % SHAPES.len()], flaw);
+    world.shorten_grace();
     world.settle()?;
     world.set_clients(true);
     let mut may_wipe = true;

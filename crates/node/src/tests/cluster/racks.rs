@@ -18,6 +18,7 @@ fn survives_rack(world: &mut World) -> bool {
 #[test]
 fn a_spread_cluster_serves_without_any_one_rack() {
     let mut world = World::new(0, Shape { storage: 3 * RACKS, disks_each: 1, access: 2 }, None);
+    world.shorten_grace();
     world.settle().unwrap();
     archive(&mut world, 0..20).unwrap();
     assert!(!survives_rack(&mut world));

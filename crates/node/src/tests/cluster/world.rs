@@ -31,8 +31,6 @@ use crate::{Config, Node, Rpc, StartError};
 
 const TICK: Duration = Duration::from_millis(5);
 const CLIENTS_EACH: usize = 3;
-/// Short, so that some faults outlast it.
-const GRACE: Duration = Duration::from_secs(2);
 pub const RACKS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -78,6 +76,7 @@ struct Shared {
     clients_run: Rc<Cell<bool>>,
     /// None unless it is set, so that many cycles fit among the faults.
     rest: Rc<Cell<u32>>,
+    grace: Rc<Cell<Duration>>,
     /// The hosts that have not joined yet, or have been removed.
     outsiders: Rc<RefCell<BTreeSet<usize>>>,
     shunned: Shunned,
@@ -114,7 +113,7 @@ async fn process(number: usize, host: Rc<Host>, shared: Shared) -> turmoil::Resu
     // Eager, so that ranges split, move and join in the midst of the faults.
     let balance =
         Balance { interval: Duration::from_millis(500), busy: 2.0, imbalance: 1.3, ranges_per_node: 1 };
-    let gc = Pace { rest: shared.rest.get(), grace: GRACE, ..Pace::default() };
+    let gc = Pace { rest: shared.rest.get(), grace: shared.grace.get(), ..Pace::default() };
     let config = Config {
         name: host.name.clone(),
         rack: (number % RACKS).to_string(),
@@ -196,6 +195,7 @@ impl World {
             history: Rc::default(),
             clients_run: Rc::default(),
             rest: Rc::default(),
+            grace: Rc::new(Pace::default().grace.into()),
             outsiders: Rc::default(),
             shunned: Shunned::default(),
             stall: Arc::default(),
@@ -245,6 +245,11 @@ impl World {
     /// For the nodes that start from now on.
     pub fn set_rest(&self, rest: u32) {
         self.shared.rest.set(rest);
+    }
+
+    /// Likewise, so that some faults outlast it.
+    pub fn shorten_grace(&self) {
+        self.shared.grace.set(Duration::from_secs(2));
     }
 
     pub fn set_clients(&self, run: bool) {
