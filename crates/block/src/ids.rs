@@ -78,6 +78,8 @@ impl Serial {
 }
 
 impl RunId {
+    pub const LAST: Self =
+        Self { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
     const TREE: u64 = 1 << 32;
 
     /// Only the first 31 bits of `position` are kept.

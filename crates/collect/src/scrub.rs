@@ -89,8 +89,8 @@ impl Collector {
     /// Reads this node's disk for a moment, from the run `from` on.
     pub(crate) async fn scrub_disk(&self, disk: DiskId, from: RunId) -> Result<Scrubbed> {
         let disk = self.local_disk(disk).ok_or_else(|| unavailable(format!("disk {disk} is not here")))?;
-        let last = RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
-        let heads = disk.list(FragmentKey { run: from, ..FragmentKey::default() }, last, FRAGMENTS_AT_ONCE);
+        let heads =
+            disk.list(FragmentKey { run: from, ..FragmentKey::default() }, RunId::LAST, FRAGMENTS_AT_ONCE);
         let (heads, began, mut scrubbed) = (heads.await?, Instant::now(), Scrubbed::default());
         // A full page may end in the middle of a run.
         let cut = heads.get(FRAGMENTS_AT_ONCE - 1).map(|head| head.key.run);

@@ -102,6 +102,8 @@ impl Chooser {
             Group { data, fragments: homes.iter().enumerate().map(fragment).collect() }
         };
         let mut queue: Vec<usize> = (0..layout.len()).collect();
+        // Neighbours are alike, so a writer that stops in mid-round should have been all over the map.
+        queue.sort_by_key(|group| group.reverse_bits());
         queue.rotate_left(first % layout.len().max(1));
         Self {
             groups: layout.iter().map(group).collect(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use futures::future::try_join_all;
-use onefold_block::{NodeId, Result, RunId, Serial};
+use onefold_block::{NodeId, Result, RunId};
 use onefold_control::State;
 use onefold_derrick::{Home, LEADS, group_of, position_in};
 use onefold_disk::{FragmentHead, FragmentKey};
@@ -83,7 +83,7 @@ impl View {
     /// The same from `homes`. It fails if one of them is down.
     pub async fn list_runs(&self, homes: Vec<Home>, span: Span) -> Result<(Vec<Vec<Spread>>, Option<Span>)> {
         let from = FragmentKey { run: span.from, ..FragmentKey::default() };
-        let last = RunId { position: span.last, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
+        let last = RunId { position: span.last, ..RunId::LAST };
         let list =
             |home: Home| async move { Ok((home, self.disk(home.disk)?.list(from, last, PAGE).await?)) };
         let pages: Result<Vec<(Home, Vec<FragmentHead>)>> = try_join_all(homes.into_iter().map(list)).await;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use onefold_block::{DiskId, Error, RunId, Serial};
+use onefold_block::{DiskId, Error, RunId};
 use onefold_collect::{Finding, Inquiry, Pace};
 use onefold_control::{Alteration, Control};
 use onefold_disk::{Disk, FragmentKey, LocalDisk};
@@ -43,8 +43,7 @@ async fn assert_whole(node: &Node) {
 }
 
 async fn keys_on(disk: &LocalDisk) -> Vec<FragmentKey> {
-    let last = RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
-    let heads = disk.list(FragmentKey::default(), last, 100_000).await.unwrap_or_default();
+    let heads = disk.list(FragmentKey::default(), RunId::LAST, 100_000).await.unwrap_or_default();
     heads.iter().map(|head| head.key).collect()
 }
 

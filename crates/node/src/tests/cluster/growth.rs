@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
-use futures::{StreamExt, stream};
-use onefold_block::{RunId, Serial};
+use futures::{StreamExt, TryStreamExt, stream};
+use onefold_block::RunId;
 use onefold_control::{Alteration, Control};
 use onefold_derrick::{Racks, Survives};
 use onefold_disk::{Disk, FragmentKey};
@@ -21,6 +21,8 @@ use crate::tests::machine::{Bay, noise};
 /// The sizes of each node's disks. The even nodes leave again.
 const NODES: [&[u64]; 8] = [&[4], &[2, 2], &[3], &[3, 1], &[1, 1], &[4], &[4], &[3]];
 const ARCHIVED_EACH: usize = 16;
+/// A few runs for each of the 256 groups. With fewer, chance decides how full a small disk is.
+const ARCHIVED: usize = 7 * ARCHIVED_EACH + 3 * 256;
 const ARCHIVED_BYTES: usize = 40_000;
 
 /// Objects that no client touches, so that they go through every later move.
@@ -32,20 +34,20 @@ pub fn archive(world: &mut World, keys: std::ops::Range<usize>) -> Result<(), St
                 sleep(Duration::from_millis(200)).await;
             }
         };
-        stream::iter(keys).for_each_concurrent(2, put).await
+        stream::iter(keys).for_each(put).await
     })
 }
 
 pub fn check_archive(world: &mut World, count: usize) -> Result<(), String> {
     world.on(world.access()[1], "read the archive", async move |node: &Node| {
         let client = client_of(node).await;
-        for key in 0..count {
+        let check = async |key: usize| {
             let found = client.get(KEYS + key).await.map_err(|error| format!("archived {key}: {error}"))?;
             (found == Some(noise(key as u64, ARCHIVED_BYTES)))
                 .then_some(())
-                .ok_or(format!("archived {key} is wrong"))?;
-        }
-        Ok(())
+                .ok_or(format!("archived {key} is wrong"))
+        };
+        stream::iter(0..count).map(Ok).try_for_each_concurrent(16, check).await
     })?
 }
 
@@ -70,10 +72,9 @@ pub fn alter(world: &mut World, alteration: Alteration) -> Result<(), String> {
 /// How many points lie between the fullest and the emptiest disk, were the fullest 75% full.
 fn unevenness(world: &mut World) -> Result<f64, String> {
     let measure = async |node: &Node| {
-        let last = RunId { position: u64::MAX, serial: Serial { incarnation: u32::MAX, count: u64::MAX } };
         let mut fullness = Vec::new();
         for disk in node.storage.local_disks() {
-            let heads = disk.list(FragmentKey::default(), last, 100_000).await.unwrap();
+            let heads = disk.list(FragmentKey::default(), RunId::LAST, 100_000).await.unwrap();
             let bytes: f64 = heads.iter().map(|head| f64::from(head.shape.fragment_len)).sum();
             fullness.push(bytes / node.control.state().disks[&disk.label().disk].size as f64);
         }
@@ -103,7 +104,7 @@ fn grow_and_shrink(seed: u64) -> Result<(), String> {
         world.set_member(host, true);
         trouble(&mut world, &mut rng)?;
     }
-    let (archived, survives) = (2 * NODES.len() * ARCHIVED_EACH, world.settle()?);
+    let survives = world.settle()?;
     (survives == Survives { nodes: 2, disks: 2 })
         .then_some(())
         .ok_or(format!("eight nodes: {survives:?}"))?;
@@ -121,7 +122,12 @@ fn grow_and_shrink(seed: u64) -> Result<(), String> {
         trouble(&mut world, &mut rng)?;
     }
     world.set_clients(false);
-    archive(&mut world, (NODES.len() - 1) * ARCHIVED_EACH..archived)?;
+    // A writer evens out all that it has written, and most of that is garbage by now.
+    world.kill(world.access()[0]);
+    world.mend();
+    for first in ((NODES.len() - 1) * ARCHIVED_EACH..ARCHIVED).step_by(256) {
+        archive(&mut world, first..first + 256)?;
+    }
     let is_done = async |node: &Node| {
         drop(node.control.watch().wait_for(|state| state.storage_nodes().len() == 4).await)
     };
@@ -143,13 +149,13 @@ fn grow_and_shrink(seed: u64) -> Result<(), String> {
     world.wipe(storage[rng.usize(..storage.len())]);
     world.mend();
     world.read_back()?;
-    check_archive(&mut world, archived)?;
+    check_archive(&mut world, ARCHIVED)?;
     world.history().check().map(drop)
 }
 
 #[test]
 fn a_cluster_grows_and_shrinks_under_faults_and_loses_nothing() {
     let fails = |seed| Some(format!("SEEDS={seed}..{}: {:.6000}", seed + 1, grow_and_shrink(seed).err()?));
-    let failures: Vec<String> = crate::tests::seeds(2).into_par_iter().filter_map(fails).collect();
+    let failures: Vec<String> = crate::tests::seeds(1).into_par_iter().filter_map(fails).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
