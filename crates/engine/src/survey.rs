@@ -23,6 +23,8 @@ use crate::{Engine, Span};
 /// The most that one step takes on.
 const STEP_BYTES: u64 = 128 << 20;
 const STEP_RUNS: usize = 512;
+/// Nor is a step more than this part of an average node's disks.
+const STEPS_TO_A_NODE: u64 = 64;
 /// Enough small runs to share each disk's syncs. Memory bounds the large ones.
 const RUNS_AT_ONCE: usize = 64;
 const MANIFESTS_AT_ONCE: usize = 16;
@@ -67,6 +69,12 @@ impl Tally {
 }
 
 impl View {
+    /// A run is stored twice while it moves, so all steps together must be little for the disks.
+    fn step_bytes(&self) -> u64 {
+        let size: u64 = self.state.disks.values().fold(0, |size, disk| size.saturating_add(disk.size));
+        (size / STEPS_TO_A_NODE / self.state.storage_nodes().len().max(1) as u64).clamp(1, STEP_BYTES)
+    }
+
     /// For a run that stays as it is.
     fn leave(&self, generations: &[Spread], is_garbage: bool) -> Tally {
         let (components, holders) =
@@ -108,9 +116,10 @@ impl Engine {
         let (runs, mut rest) = view.list_runs(homes.into_iter().collect(), span).await?;
 
         let (mut tally, mut chosen, mut bytes) = (Tally::default(), Vec::new(), 0);
+        let most_bytes = view.step_bytes();
         for generations in &runs {
             let run = generations[0].run;
-            if bytes >= STEP_BYTES || chosen.len() == STEP_RUNS {
+            if bytes >= most_bytes || chosen.len() == STEP_RUNS {
                 rest = Some(span.starting_at(run));
                 break;
             }
