@@ -55,11 +55,16 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     archive(&client, 100..400).await;
 
     // The access node is number 1, so the storage nodes after the first are numbered one higher.
-    operator.json(&["node", "remove", "storage-0", "storage-3"]);
+    let remove = |nodes: [&str; 2]| {
+        operator.json(&[&["node", "remove", "--no-wait"], &nodes[..]].concat());
+        // Moves give way to clients, so they may take longer than one command is given.
+        assert!((0..5).any(|_| operator.nodectl(&["wait", "--timeout", "50s"]).status.success()));
+    };
+    remove(["storage-0", "storage-3"]);
     let refusal = operator.nodectl(&["node", "remove", "storage-5", "storage-7"]);
     assert!(!refusal.status.success() && refusal.stderr.contains("--survive"), "{refusal}");
     operator.json(&["cluster", "set", "--survive", "1", "--no-wait"]);
-    operator.json(&["node", "remove", "storage-5", "storage-7"]);
+    remove(["storage-5", "storage-7"]);
     let written = load.stop().await;
     for node in [0, 3, 5, 7] {
         assert!(cluster[node].process().wait().status.success(), "a removed node stops by itself");
