@@ -56,7 +56,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let (limits, answering) = (Limits { max_connections: ADMIN_CONNECTIONS, client_timeout }, port.clone());
     tokio::spawn(serve_http(admin, limits, stop.clone(), move |request, peer| {
         let (port, (request, _)) = (answering.clone(), request.into_parts());
-        async move { port.answer(&request, peer).await }
+        async move { port.answer(&request, peer.address).await }
     }));
 
     let starting = Node::start(node_config(&settings, rpc)?, env.clone());

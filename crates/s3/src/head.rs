@@ -1,5 +1,6 @@
 //! What a request's head names: its bucket and key, by path or by host, and its parameters.
 
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use s3s::path::{ParseS3PathError, S3Path};
 
 use crate::error::{Result, error};
 use crate::percent;
+use crate::server::Peer;
 
 /// The names under which `bucket.name` means a bucket. Any other host is path style.
 #[derive(Clone)]
@@ -62,10 +64,14 @@ pub struct Head {
     pub key: Bytes,
     /// Decoded. No name comes twice.
     pub parameters: Vec<(String, String)>,
+    /// The other end of the connection, which may be a proxy.
+    pub peer: SocketAddr,
+    /// Whether the connection is TLS.
+    pub secure: bool,
 }
 
 impl Head {
-    pub fn parse(parts: http::request::Parts, domains: &Domains) -> Result<Self> {
+    pub fn parse(parts: http::request::Parts, domains: &Domains, peer: Peer) -> Result<Self> {
         let http::request::Parts { method, uri, headers, .. } = parts;
         let not_utf8 = || error!(InvalidURI, "The URI does not decode to UTF-8.");
         let path = percent::decode(uri.path()).ok_or_else(not_utf8)?;
@@ -92,7 +98,7 @@ impl Head {
         if let Some([(name, _), _]) = parameters.array_windows().find(|[a, b]| a.0 == b.0) {
             return Err(error!(InvalidArgument, "The parameter {name:?} is given twice."));
         }
-        Ok(Self { method, uri, headers, bucket, key, parameters })
+        Ok(Self { method, uri, headers, bucket, key, parameters, peer: peer.address, secure: peer.secure })
     }
 
     pub fn level(&self) -> Level {
@@ -172,7 +178,8 @@ impl Head {
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
         let domains = Domains::new(&["example.com".into(), "S3.example.com:9000".into()]);
-        Self::parse(request.body(()).unwrap().into_parts().0, &domains)
+        let peer = Peer { address: ([127, 0, 0, 1], 1).into(), secure: false };
+        Self::parse(request.body(()).unwrap().into_parts().0, &domains, peer)
     }
 }
 

@@ -21,7 +21,7 @@ use crate::operation::Operation;
 use crate::ops::bucket::DEFAULT_REGION;
 use crate::payload::Payload;
 use crate::response::{RequestId, Response, header_value};
-use crate::server::{Limits, RequestBody, serve_http};
+use crate::server::{Limits, Peer, RequestBody, serve_http};
 use crate::signature::Verifier;
 use crate::{Metrics, guard};
 
@@ -47,7 +47,7 @@ pub async fn serve(
     let verifier = Verifier::new(domains.clone());
     let service = Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into() });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
-    serve_http(listener, limits, shutdown, move |request, _| service.clone().respond(request)).await;
+    serve_http(listener, limits, shutdown, move |request, peer| service.clone().respond(request, peer)).await;
 }
 
 struct Service {
@@ -59,12 +59,12 @@ struct Service {
 }
 
 impl Service {
-    async fn respond(self: Arc<Self>, request: Request<RequestBody>) -> Response {
+    async fn respond(self: Arc<Self>, request: Request<RequestBody>, peer: Peer) -> Response {
         let started = Instant::now();
         let id = RequestId(self.next_id.fetch_add(1, Ordering::Relaxed));
         let uri = request.uri().clone();
         let mut operation = "Unknown";
-        let mut response = self.answer(request, &mut operation).await.unwrap_or_else(|error| {
+        let mut response = self.answer(request, peer, &mut operation).await.unwrap_or_else(|error| {
             let path = uri.path();
             match error.cause() {
                 Some(cause) => tracing::error!(request = %id, operation, ?path, error = %cause, "a request failed"),
@@ -78,9 +78,14 @@ impl Service {
         response
     }
 
-    async fn answer(&self, request: Request<RequestBody>, name: &mut &'static str) -> Result<Response> {
+    async fn answer(
+        &self,
+        request: Request<RequestBody>,
+        peer: Peer,
+        name: &mut &'static str,
+    ) -> Result<Response> {
         let (parts, body) = request.into_parts();
-        let mut head = Head::parse(parts, &self.domains)?;
+        let mut head = Head::parse(parts, &self.domains, peer)?;
 
         let claim = guard::admit(&head)?;
         let account = self.authenticate(&head, claim.access_key).await?;

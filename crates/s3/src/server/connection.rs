@@ -4,7 +4,6 @@
 //! stopping.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +22,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::Peer;
 use super::body::{RequestBody, ResponseBody};
 use super::socket::Socket;
 use super::watch::{Wait, Watch};
@@ -41,13 +41,14 @@ pub async fn serve<H, F, B>(
     shutdown: CancellationToken,
     handler: Arc<H>,
 ) where
-    H: Fn(Request<RequestBody>, SocketAddr) -> F,
+    H: Fn(Request<RequestBody>, Peer) -> F,
     F: Future<Output = Response<B>>,
     B: Body<Data = Bytes> + Unpin + 'static,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     // It fails only on a connection that is already dead.
-    let Ok(peer) = stream.peer_addr() else { return };
+    let Ok(address) = stream.peer_addr() else { return };
+    let peer = Peer { address, secure: false };
     let service = service_fn(|request| respond(&*handler, &watch, request, peer));
     let ended = {
         let connection = http1::Builder::new()
@@ -83,10 +84,10 @@ fn respond<H, F, B>(
     handler: &H,
     watch: &Arc<Watch>,
     request: Request<Incoming>,
-    peer: SocketAddr,
+    peer: Peer,
 ) -> impl Future<Output = Result<Response<ResponseBody<B>>, Infallible>> + use<H, F, B>
 where
-    H: Fn(Request<RequestBody>, SocketAddr) -> F,
+    H: Fn(Request<RequestBody>, Peer) -> F,
     F: Future<Output = Response<B>>,
 {
     let expect = request.headers().get(EXPECT).filter(|_| request.version() == Version::HTTP_11);

@@ -40,6 +40,14 @@ pub struct Limits {
     pub client_timeout: Duration,
 }
 
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// Whether the connection is TLS.
+    pub secure: bool,
+}
+
 /// Answers requests with `handler`, which is told their peer. After `shutdown`, those in flight get a
 /// bounded time to finish.
 pub async fn serve_http<H, F, B>(
@@ -48,7 +56,7 @@ pub async fn serve_http<H, F, B>(
     shutdown: CancellationToken,
     handler: H,
 ) where
-    H: Fn(Request<RequestBody>, SocketAddr) -> F + Send + Sync + 'static,
+    H: Fn(Request<RequestBody>, Peer) -> F + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
     B: http_body::Body<Data = Bytes> + Unpin + Send + 'static,
     B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
