@@ -17,6 +17,8 @@ pub struct Bucket {
     pub created: Timestamp,
     /// The region that its creator named, or empty. It places nothing.
     pub region: String,
+    /// Counts the changes to its settings.
+    pub revision: u64,
     pub versioning: Versioning,
     pub object_lock: bool,
     pub default_retention: Option<DefaultRetention>,
@@ -25,6 +27,24 @@ pub struct Bucket {
 impl Record for Bucket {
     const NAME: &'static str = "a bucket";
     const VERSION: u8 = 1;
+}
+
+/// What a key's owner needs of a bucket. It goes with every request, so it holds none of the long settings.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Terms {
+    pub id: BucketId,
+    pub revision: u64,
+    pub owner: AccountId,
+    pub versioning: Versioning,
+    pub object_lock: bool,
+    pub default_retention: Option<DefaultRetention>,
+}
+
+impl Bucket {
+    pub(crate) fn terms(&self) -> Terms {
+        let Self { id, revision, owner, versioning, object_lock, default_retention, .. } = *self;
+        Terms { id, revision, owner, versioning, object_lock, default_retention }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

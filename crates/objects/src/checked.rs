@@ -9,6 +9,7 @@ use onefold_block::{Epoch, Hold};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use crate::bucket::Terms;
 use crate::catalog::{Deletion, State};
 use crate::ranges::{Call, Message, Miss, PATIENCE};
 use crate::{Account, Bucket, Objects, Refusal, Result};
@@ -18,7 +19,7 @@ pub struct Checked<R> {
     pub version: u64,
     /// What the hold on the request's addresses claims. It counts only if there are any.
     pub epoch: Epoch,
-    pub bucket: Arc<Bucket>,
+    pub bucket: Terms,
     pub request: R,
 }
 
@@ -71,7 +72,7 @@ impl Objects {
         }
     }
 
-    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Arc<Bucket>)> {
+    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Terms)> {
         loop {
             let find = |state: &State| {
                 let bucket = self.bucket_in(state, bucket)?;
@@ -81,7 +82,7 @@ impl Objects {
                 (_, Some(closed @ Deletion::Closed(_)), bucket) if writes => {
                     Box::pin(self.ranges.outwait(bucket.id, closed)).await?;
                 }
-                (version, _, bucket) => return Ok((version, bucket)),
+                (version, _, bucket) => return Ok((version, bucket.terms())),
             }
         }
     }

@@ -92,6 +92,7 @@ impl Objects {
             owner,
             created: Timestamp::now(&self.env),
             region: region.into(),
+            revision: 0,
             versioning: Versioning::Off,
             object_lock: false,
             default_retention: None,

@@ -16,7 +16,7 @@ use crate::query::{ListParts, ReadUploadIndex};
 use crate::update::Change;
 use crate::version::Draft;
 use crate::{
-    Attributes, Bucket, Completion, Data, Details, ETag, Error, Listing, Objects, Page, Part, PartNumber,
+    Bucket, Completion, Data, Description, Details, ETag, Error, Listing, Objects, Page, Part, PartNumber,
     Parts, Refusal, Result, Scheme, Summary, Timestamp, Upload, UploadId,
 };
 
@@ -31,21 +31,13 @@ impl Objects {
         &self,
         bucket: &Bucket,
         key: Bytes,
-        attributes: Attributes,
+        description: Description,
         scheme: Option<Scheme>,
     ) -> Result<UploadId> {
         self.ranges.require_room()?;
         let created = Timestamp::now(&self.env);
         let id = UploadId::new(created, &self.env.random);
-        let upload = Upload {
-            id,
-            owner: bucket.owner,
-            created,
-            scheme,
-            attributes,
-            retention: None,
-            legal_hold: false,
-        };
+        let upload = Upload { id, owner: bucket.owner, created, scheme, description };
         self.change(bucket, key.clone(), Change::Index(id)).await?;
         self.change(bucket, key, Change::CreateUpload(upload)).await?;
         Ok(id)
@@ -116,17 +108,13 @@ impl Objects {
         let (stored, hold) = self.look_up_held(look_up, roots).await?;
         let work = stored.parts.len() * WORK_PER_PART;
         let assemble = move || completion.assemble(&stored).map(|made| (made, completion, stored.upload));
-        let (
-            assembly,
-            Completion { parts, conditions, .. },
-            Upload { attributes, retention, legal_hold, .. },
-        ) = self.env.cpu.run_sized(work, assemble).await?;
+        let (assembly, Completion { parts, conditions, .. }, Upload { description, .. }) =
+            self.env.cpu.run_sized(work, assemble).await?;
 
         let domain = self.domain(bucket).await?;
         let content = self.contents.under(hold.clone()).concat(&domain, assembly.pieces).await?;
         let segments = assembly.segments;
-        let details =
-            Details { domain: domain.id, attributes, retention, legal_hold, upload: Some(upload), segments };
+        let details = Details { domain: domain.id, description, upload: Some(upload), segments };
         let draft = Draft { size: assembly.size, etag, checksum: assembly.checksum, details, content };
         self.make_version(
             bucket,

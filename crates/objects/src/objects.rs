@@ -10,13 +10,23 @@ use crate::query::{GetObject, ListObjects, Rest};
 use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
-    Algorithm, Attributes, Bucket, Checksum, Conditions, Data, Details, ETag, Listing, Object, Objects, Page,
-    Refusal, Result, Role, Scope, Summary,
+    Algorithm, Amendment, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listing, Object,
+    Objects, Page, Refusal, Result, Role, Scope, Summary, VersionId,
 };
 
 impl Objects {
     pub async fn get(&self, bucket: &Bucket, key: Bytes) -> Result<Object> {
-        let look_up = || self.ask(bucket, GetObject { key: key.clone() });
+        self.get_version(bucket, key, None).await
+    }
+
+    /// The current version, unless `version` names one.
+    pub async fn get_version(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        version: Option<VersionId>,
+    ) -> Result<Object> {
+        let look_up = || self.ask(bucket, GetObject { key: key.clone(), version });
         let (object, hold) = self.look_up_held(look_up, |object| object.content.addresses().to_vec()).await?;
         Ok(Object { kept: Kept((!object.content.addresses().is_empty()).then_some(hold)), ..object })
     }
@@ -46,14 +56,14 @@ impl Objects {
         bucket: &Bucket,
         key: Bytes,
         data: Data,
-        attributes: Attributes,
+        description: Description,
         conditions: Conditions,
     ) -> Result<Summary> {
         let draft = Draft {
             size: data.size,
             etag: ETag::whole(data.md5),
             checksum: data.digest.map(Checksum::full),
-            details: Details { domain: data.domain, attributes, ..Details::default() },
+            details: Details { domain: data.domain, description, ..Details::default() },
             content: data.content,
         };
         self.make_version(bucket, key, Change::Put { draft, conditions }, data.kept).await
@@ -66,7 +76,7 @@ impl Objects {
         source: Object,
         bucket: &Bucket,
         key: Bytes,
-        attributes: Attributes,
+        description: Description,
         algorithm: Option<Algorithm>,
         conditions: Conditions,
     ) -> Result<Summary> {
@@ -77,7 +87,7 @@ impl Objects {
             let algorithm = algorithm.or(checksum.map(|checksum| checksum.digest.algorithm()));
             let mut writer = self.writer(bucket, size, algorithm).await?;
             writer.write_range_of(self, &source, 0..size).await?;
-            return self.put(bucket, key, writer.finish(Role::Object).await?, attributes, conditions).await;
+            return self.put(bucket, key, writer.finish(Role::Object).await?, description, conditions).await;
         }
         let mut segments = source.details.segments.clone();
         if let Some(algorithm) = algorithm
@@ -86,9 +96,20 @@ impl Objects {
             checksum = Some(Checksum::full(self.digest(&source, algorithm).await?));
             segments.iter_mut().for_each(|segment| segment.digest = None);
         }
-        let details = Details { domain, attributes, segments, ..Details::default() };
+        let details = Details { domain, description, segments, ..Details::default() };
         let draft = Draft { size, etag, checksum, details, content: source.content };
         self.make_version(bucket, key, Change::Put { draft, conditions }, source.kept).await
+    }
+
+    /// Changes the description of the current version, or of `version`, in place.
+    pub async fn amend(
+        &self,
+        bucket: &Bucket,
+        key: Bytes,
+        version: Option<VersionId>,
+        amendment: Amendment,
+    ) -> Result<Summary> {
+        self.make_version(bucket, key, Change::Amend { version, amendment }, Kept::default()).await
     }
 
     /// Without conditions, deleting a key that is not there succeeds.

@@ -9,26 +9,28 @@ use onefold_meta::Snapshot;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::bucket::Terms;
 use crate::checked::Checked;
 use crate::layout::{Family, Offset, Place, Space, UNVERSIONED, end_of};
 use crate::listing::{Pager, Step};
 use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
 use crate::{
-    Bucket, Listing, Object, Page, Part, PartNumber, Refusal, Result, Summary, Upload, UploadId, Versioning,
+    Listing, Object, Page, Part, PartNumber, Refusal, Result, Summary, Upload, UploadId, VersionId,
+    Versioning,
 };
 
 pub trait Query: Serialize + DeserializeOwned + Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
     const IN_FAMILY: bool;
 
-    fn place(&self, bucket: &Bucket) -> Bytes;
+    fn place(&self, bucket: &Terms) -> Bytes;
 
     /// `view` holds the keys from the query's place up to the end of `held`.
     fn answer(
         &self,
         view: &Snapshot,
-        bucket: &Bucket,
+        bucket: &Terms,
         held: &Held,
     ) -> impl Future<Output = Result<Self::Answer>> + Send;
 }
@@ -52,17 +54,18 @@ impl<Q: Query> Call for Checked<Q> {
 #[derive(Serialize, Deserialize)]
 pub struct GetObject {
     pub key: Bytes,
+    pub version: Option<VersionId>,
 }
 
 impl Query for GetObject {
     type Answer = Object;
     const IN_FAMILY: bool = true;
 
-    fn place(&self, bucket: &Bucket) -> Bytes {
+    fn place(&self, bucket: &Terms) -> Bytes {
         Space::objects(bucket.id).family(&self.key).into()
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Object> {
+    async fn answer(&self, view: &Snapshot, bucket: &Terms, held: &Held) -> Result<Object> {
         let family = Space::objects(bucket.id).family(&self.key);
         Ok(current(view, held, bucket, &family).await?.ok_or(Refusal::NoSuchKey)?)
     }
@@ -72,7 +75,7 @@ impl Query for GetObject {
 pub async fn current(
     view: &Snapshot,
     held: &Held,
-    bucket: &Bucket,
+    bucket: &Terms,
     family: &Family,
 ) -> Result<Option<Object>> {
     let newest = match bucket.versioning {
@@ -112,7 +115,7 @@ pub enum Rest {
 }
 
 impl ListObjects {
-    fn begin(&self, bucket: &Bucket) -> (Pager<Summary>, Range<Bytes>) {
+    fn begin(&self, bucket: &Terms) -> (Pager<Summary>, Range<Bytes>) {
         let space = Space::objects(bucket.id);
         let pager = Pager::new(space, self.listing.clone());
         let Range { start, end } = pager.span(None);
@@ -124,11 +127,11 @@ impl Query for ListObjects {
     type Answer = (Page<Summary>, Rest);
     const IN_FAMILY: bool = false;
 
-    fn place(&self, bucket: &Bucket) -> Bytes {
+    fn place(&self, bucket: &Terms) -> Bytes {
         self.begin(bucket).1.start
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Self::Answer> {
+    async fn answer(&self, view: &Snapshot, bucket: &Terms, held: &Held) -> Result<Self::Answer> {
         let ((mut pager, span), end, state) = (self.begin(bucket), &held.end, held.control.state());
         let mut entries = view.scan(&span.start, end.min(&span.end));
         let mut resume = end.clone();
@@ -187,11 +190,11 @@ impl Query for ListParts {
     type Answer = Parts;
     const IN_FAMILY: bool = true;
 
-    fn place(&self, bucket: &Bucket) -> Bytes {
+    fn place(&self, bucket: &Terms) -> Bytes {
         Space::objects(bucket.id).family(&self.key).into()
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, _: &Held) -> Result<Parts> {
+    async fn answer(&self, view: &Snapshot, bucket: &Terms, _: &Held) -> Result<Parts> {
         let family = Space::objects(bucket.id).family(&self.key);
         read_parts(view, &family, self.upload, self.after, self.limit).await
     }
@@ -240,11 +243,11 @@ impl Query for ReadUploadIndex {
     type Answer = (Vec<(Bytes, UploadId)>, Option<Offset>);
     const IN_FAMILY: bool = false;
 
-    fn place(&self, bucket: &Bucket) -> Bytes {
+    fn place(&self, bucket: &Terms) -> Bytes {
         Space::upload_index(bucket.id).at(&self.from)
     }
 
-    async fn answer(&self, view: &Snapshot, bucket: &Bucket, held: &Held) -> Result<Self::Answer> {
+    async fn answer(&self, view: &Snapshot, bucket: &Terms, held: &Held) -> Result<Self::Answer> {
         let (to, end) = (end_of(&Space::upload_index(bucket.id).prefix(&self.prefix)), &held.end);
         let mut entries = view.scan(&self.place(bucket), end.min(&to));
         let mut found = Vec::new();

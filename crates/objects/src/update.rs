@@ -9,6 +9,7 @@ use onefold_meta::{Snapshot, Tally, Transaction, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::assemble::find_part;
+use crate::bucket::Terms;
 use crate::catalog::plain;
 use crate::checked::Checked;
 use crate::layout::{Family, Space, UNVERSIONED, end_of};
@@ -17,7 +18,8 @@ use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
 use crate::version::{Draft, delete_marker};
 use crate::{
-    Bucket, ChosenPart, Conditions, Part, PartNumber, Result, Summary, Timestamp, Upload, UploadId, VersionId,
+    Amendment, ChosenPart, Conditions, Part, PartNumber, Refusal, Result, Summary, Timestamp, Upload,
+    UploadId, VersionId,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +36,10 @@ pub enum Change {
     },
     Delete {
         conditions: Conditions,
+    },
+    Amend {
+        version: Option<VersionId>,
+        amendment: Amendment,
     },
     CreateUpload(Upload),
     PutPart {
@@ -99,6 +105,7 @@ impl Change {
             | Self::Complete { draft: Draft { content, .. }, .. }
             | Self::PutPart { content, .. } => !content.addresses().is_empty(),
             Self::Delete { .. }
+            | Self::Amend { .. }
             | Self::CreateUpload(_)
             | Self::Abort(_)
             | Self::Index(_)
@@ -110,7 +117,7 @@ impl Change {
         &self,
         transaction: &mut Transaction,
         held: &Held,
-        bucket: &Bucket,
+        bucket: &Terms,
         family: &Family,
         now: Timestamp,
     ) -> Result<Option<Summary>> {
@@ -135,6 +142,13 @@ impl Change {
                     true => transaction.put(family.version(UNVERSIONED), delete_marker(bucket.owner, now)),
                     false => transaction.delete(family.version(UNVERSIONED)),
                 }
+            }
+            Self::Amend { ref amendment, .. } => {
+                let object = current(transaction.view(), held, bucket, family).await?;
+                let mut object = object.ok_or(Refusal::NoSuchKey)?;
+                amendment.apply(&mut object.details.description)?;
+                transaction.put(family.version(UNVERSIONED), object.to_value());
+                return Ok(Some(object.summary));
             }
             Self::CreateUpload(ref upload) => transaction.put(family.upload(upload.id), plain(upload)),
             Self::PutPart { upload, part, ref content } => {
@@ -167,7 +181,7 @@ async fn check(
     conditions: &Conditions,
     view: &Snapshot,
     held: &Held,
-    bucket: &Bucket,
+    bucket: &Terms,
     family: &Family,
 ) -> Result<()> {
     if conditions.is_empty() {

@@ -7,7 +7,7 @@ use onefold_env::Random;
 use serde::{Deserialize, Serialize};
 
 use crate::etag::{from_hex, write_hex};
-use crate::{AccountId, Attributes, Digest, ETag, Retention, Scheme, Timestamp};
+use crate::{AccountId, Description, Digest, ETag, Scheme, Timestamp};
 
 /// The time of creation, then random bytes, so that a key's uploads sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,9 +38,7 @@ pub struct Upload {
     pub owner: AccountId,
     pub created: Timestamp,
     pub scheme: Option<Scheme>,
-    pub attributes: Attributes,
-    pub retention: Option<Retention>,
-    pub legal_hold: bool,
+    pub description: Description,
 }
 
 impl Record for Upload {

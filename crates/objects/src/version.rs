@@ -10,7 +10,7 @@ use onefold_meta::{Tally, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::holding::Kept;
-use crate::{AccountId, Checksum, Digest, ETag, Result, Timestamp, UploadId};
+use crate::{AccountId, Checksum, Description, Digest, ETag, Result, Timestamp, UploadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VersionId {
@@ -43,15 +43,10 @@ impl Summary {
     }
 }
 
-/// Names and values that are stored with an object and handed back as they came.
-pub type Attributes = Vec<(String, String)>;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Details {
     pub(crate) domain: DomainId,
-    pub attributes: Attributes,
-    pub retention: Option<Retention>,
-    pub legal_hold: bool,
+    pub description: Description,
     /// The upload that became this version, so that completing it again succeeds.
     pub(crate) upload: Option<UploadId>,
     /// Empty for bytes that came in one piece.
@@ -103,11 +98,21 @@ impl Object {
         Some((start..start + segment.size, segment.digest))
     }
 
+    pub(crate) fn to_value(&self) -> Value {
+        value(&self.summary, &self.details, self.content.clone())
+    }
+
     pub(crate) fn from_value(value: Value) -> Result<Self> {
         let (summary, used) = Summary::decode_prefix(&value.bytes)?;
         let details = Details::decode(&value.bytes[used..])?;
         Ok(Self { summary, details, content: value.content, kept: Kept::default() })
     }
+}
+
+fn value(summary: &Summary, details: &Details, content: Content) -> Value {
+    let mut bytes = summary.encode();
+    details.encode_into(&mut bytes);
+    Value { bytes: bytes.into(), content, tally: Tally { objects: 1, bytes: summary.size } }
 }
 
 /// It counts as no object.
@@ -133,11 +138,6 @@ impl Draft {
     pub fn to_version(&self, id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
         let Self { size, etag, checksum, ref details, ref content } = *self;
         let summary = Summary { id, delete_marker: false, owner, modified, size, etag, checksum };
-        let mut bytes = summary.encode();
-        details.encode_into(&mut bytes);
-        (
-            summary,
-            Value { bytes: bytes.into(), content: content.clone(), tally: Tally { objects: 1, bytes: size } },
-        )
+        (summary, value(&summary, details, content.clone()))
     }
 }

@@ -8,6 +8,7 @@ mod attributes;
 mod call;
 mod checksum;
 mod conditions;
+mod description;
 mod error;
 mod guard;
 mod head;
@@ -21,6 +22,7 @@ mod server;
 mod service;
 mod signature;
 mod unbuilt;
+mod version;
 mod xml;
 
 pub use metrics::Metrics;

@@ -238,19 +238,19 @@ impl Client {
     }
 
     pub async fn put(&self, key: usize, data: Data, conditions: Conditions) -> Result<()> {
-        self.objects.put(&self.bucket, name(key), data, Vec::new(), conditions).await.map(drop)
+        self.objects.put(&self.bucket, name(key), data, Default::default(), conditions).await.map(drop)
     }
 
     pub async fn copy(&self, source: Object, key: usize) -> Result<()> {
         self.objects
-            .copy(source, &self.bucket, name(key), Vec::new(), None, Conditions::default())
+            .copy(source, &self.bucket, name(key), Default::default(), None, Conditions::default())
             .await
             .map(drop)
     }
 
     /// An upload that only waits to be completed.
     pub async fn upload(&self, key: usize, parts: Vec<Bytes>) -> Result<(UploadId, Completion)> {
-        let id = self.objects.create_upload(&self.bucket, name(key), Vec::new(), None).await?;
+        let id = self.objects.create_upload(&self.bucket, name(key), Default::default(), None).await?;
         let mut completion = Completion::default();
         for (number, bytes) in (1..).map_while(PartNumber::new).zip(parts) {
             let data = self.data(bytes, Role::Part).await?;

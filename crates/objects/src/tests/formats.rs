@@ -16,6 +16,17 @@ const UPLOAD: UploadId = UploadId([0xdd; 16]);
 const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0 };
 const RETENTION: Option<Retention> = Some(Retention { mode: LockMode::Compliance, until: TIME });
 
+const DESCRIPTION: &str = "01 0161 0162 01 0163 0164 0101fd00505c18a3010000 0101";
+
+fn description() -> Description {
+    Description {
+        attributes: vec![("a".into(), "b".into())],
+        tags: vec![("c".into(), "d".into())],
+        retention: RETENTION,
+        legal_hold: Some(true),
+    }
+}
+
 fn hex(bytes: &[u8]) -> String {
     hex_simd::encode_to_string(bytes, AsciiCase::Lower)
 }
@@ -50,11 +61,12 @@ fn the_catalog_keeps_its_format() {
         owner: AccountId(1),
         created: TIME,
         region: "r".into(),
+        revision: 3,
         versioning: Versioning::Suspended,
         object_lock: true,
         default_retention: Some(DefaultRetention::Years(LockMode::Governance, 7)),
     };
-    assert_stored_as(bucket, "01 02 0162 01 fd00505c18a3010000 0172 02 01 01010007");
+    assert_stored_as(bucket, "01 02 0162 01 fd00505c18a3010000 0172 03 02 01 01010007");
     assert_stored_as(LastId(5), "01 05");
     assert_stored_as(Deletion::Closed(7), "01 00 07");
     assert_stored_as(Deletion::Removed, "01 01");
@@ -78,14 +90,11 @@ fn versions_keep_their_format() {
 
     let details = Details {
         domain: DomainId(9),
-        attributes: vec![("a".into(), "b".into())],
-        retention: RETENTION,
-        legal_hold: true,
+        description: description(),
         upload: Some(UPLOAD),
         segments: vec![Segment { size: 6, digest: Some(Digest::Crc64Nvme([0xcc; 8])) }],
     };
-    let golden =
-        format!("01 09 01 0161 0162 0101fd00505c18a3010000 01 01{UPLOAD} 01 06 0102cccccccccccccccc");
+    let golden = format!("01 09 {DESCRIPTION} 01{UPLOAD} 01 06 0102cccccccccccccccc");
     assert_stored_as(details, &golden);
 }
 
@@ -96,14 +105,9 @@ fn uploads_keep_their_format() {
         owner: AccountId(1),
         created: TIME,
         scheme: Scheme::new(Algorithm::Sha256, None),
-        attributes: Vec::new(),
-        retention: RETENTION,
-        legal_hold: false,
+        description: description(),
     };
-    assert_stored_as(
-        upload,
-        &format!("01 {UPLOAD} 01 fd00505c18a3010000 010401 00 0101fd00505c18a3010000 00"),
-    );
+    assert_stored_as(upload, &format!("01 {UPLOAD} 01 fd00505c18a3010000 010401 {DESCRIPTION}"));
     assert_stored_as(Indexed(UPLOAD), &format!("01 {UPLOAD}"));
     let digest = Some(Digest::Sha1([0xcc; 20]));
     let part = Part { number: PartNumber::new(3).unwrap(), modified: TIME, size: 6, etag: ETAG, digest };

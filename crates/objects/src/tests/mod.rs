@@ -88,7 +88,7 @@ impl Store {
 
     async fn put_if(&self, name: &str, bytes: &[u8], conditions: Conditions) -> Result<Summary> {
         let data = self.data(bytes, Role::Object, None).await;
-        self.objects.put(&self.bucket, key(name), data, Vec::new(), conditions).await
+        self.objects.put(&self.bucket, key(name), data, Description::default(), conditions).await
     }
 
     async fn put(&self, name: &str, bytes: &[u8]) -> Summary {
@@ -105,7 +105,7 @@ impl Store {
     }
 
     async fn start_upload(&self, name: &str) -> UploadId {
-        self.objects.create_upload(&self.bucket, key(name), Vec::new(), None).await.unwrap()
+        self.objects.create_upload(&self.bucket, key(name), Description::default(), None).await.unwrap()
     }
 
     async fn put_part(&self, name: &str, id: UploadId, number: i64, bytes: &[u8]) -> Result<ChosenPart> {

@@ -64,7 +64,14 @@ async fn a_copy_shares_blocks_within_an_account_and_none_across_accounts() {
     for (bucket, growth) in [(&store.bucket, 0..1), (&theirs, body.len()..2 * body.len())] {
         let (source, before) = (store.get("source").await.unwrap(), store.world.blocks.stored_bytes());
         let (etag, crc) = (source.summary.etag, Some(Algorithm::Crc32));
-        let copy = store.objects.copy(source, bucket, key("copy"), Vec::new(), crc, Conditions::default());
+        let copy = store.objects.copy(
+            source,
+            bucket,
+            key("copy"),
+            Description::default(),
+            crc,
+            Conditions::default(),
+        );
         let copy = copy.await.unwrap();
         assert!(growth.contains(&(store.world.blocks.stored_bytes() - before)));
         assert_eq!(copy.etag, etag);

@@ -43,7 +43,8 @@ async fn a_wrong_completion_leaves_the_upload_as_it_was() {
     let store = Store::new().await;
     store.put("key", b"old").await;
     let scheme = Scheme::new(Algorithm::Crc32, None);
-    let id = store.objects.create_upload(&store.bucket, key("key"), Vec::new(), scheme).await.unwrap();
+    let id =
+        store.objects.create_upload(&store.bucket, key("key"), Description::default(), scheme).await.unwrap();
     let a = store.put_part("key", id, 1, b"a").await.unwrap();
     let b = store.put_part("key", id, 2, b"b").await.unwrap();
     let absent = Conditions { if_none_match: Some(Tags::Any), ..Conditions::default() };

@@ -13,7 +13,7 @@ use crate::head::key_too_long;
 use crate::payload::MAX_DATA;
 use crate::response::Response;
 use crate::xml::Xml;
-use crate::{attributes, checksum, conditions, unbuilt};
+use crate::{checksum, conditions, description, unbuilt};
 
 pub const SOURCE: &str = "x-amz-copy-source";
 pub const RANGE: &str = "x-amz-copy-source-range";
@@ -22,9 +22,10 @@ pub const DIRECTIVE: &str = "x-amz-metadata-directive";
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
     let bucket = call.bucket().await?;
-    let replacement = match head.header(DIRECTIVE)? {
-        None | Some("COPY") => None,
-        Some("REPLACE") => Some(attributes::from_request(head)?),
+    let mut description = description::from_request(head, &bucket)?;
+    let replaces = match head.header(DIRECTIVE)? {
+        None | Some("COPY") => false,
+        Some("REPLACE") => true,
         Some(_) => return Err(error!(InvalidArgument, "{DIRECTIVE} is COPY or REPLACE.")),
     };
     let algorithm = checksum::requested_algorithm(head)?;
@@ -33,16 +34,14 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
     if object.summary.size > MAX_DATA {
         return Err(too_large());
     }
-    if is_target
-        && replacement.is_none()
-        && algorithm.is_none()
-        && !head.headers.contains_key("x-amz-storage-class")
-    {
+    if is_target && !replaces && algorithm.is_none() && !head.headers.contains_key("x-amz-storage-class") {
         return Err(error!(InvalidRequest, "A copy of an object onto itself must change something."));
     }
-    let attributes = replacement.unwrap_or_else(|| std::mem::take(&mut object.details.attributes));
+    if !replaces {
+        description.attributes = std::mem::take(&mut object.details.description.attributes);
+    }
     let copy =
-        call.objects.copy(object, &bucket, head.key.clone(), attributes, algorithm, conditions).await?;
+        call.objects.copy(object, &bucket, head.key.clone(), description, algorithm, conditions).await?;
     Ok(Xml::document("CopyObjectResult", |xml| {
         xml.time("LastModified", copy.modified);
         xml.etag(copy.etag);

@@ -12,7 +12,7 @@ use crate::error::{Error, Result, error};
 use crate::head::Head;
 use crate::response::{Response, empty, etag_header};
 use crate::xml::{self, Xml};
-use crate::{attributes, conditions, percent};
+use crate::{conditions, description, percent};
 
 pub const OBJECT_SIZE: &str = "x-amz-mp-object-size";
 
@@ -45,7 +45,7 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
     };
     let id = call
         .objects
-        .create_upload(&bucket, head.key.clone(), attributes::from_request(head)?, scheme)
+        .create_upload(&bucket, head.key.clone(), description::from_request(head, &bucket)?, scheme)
         .await?;
     let mut response = Xml::document("InitiateMultipartUploadResult", |xml| {
         add_names(xml, head);

@@ -14,16 +14,16 @@ use crate::error::{Error, Result, error};
 use crate::head::Head;
 use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
 use crate::xml::Xml;
-use crate::{attributes, checksum, conditions};
+use crate::{attributes, checksum, conditions, description, version};
 
 pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
-    let attributes = attributes::from_request(&call.head)?;
+    let description = description::from_request(&call.head, &bucket)?;
     let conditions = conditions::on_write(&call.head)?;
     let data = call.receive(&bucket, None, None).await?;
-    let summary = call.objects.put(&bucket, call.head.key, data, attributes, conditions).await?;
+    let summary = call.objects.put(&bucket, call.head.key, data, description, conditions).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(summary.etag));
     checksum::add_object_headers(response.headers_mut(), &summary);
@@ -33,7 +33,8 @@ pub async fn put(mut call: Call<'_>) -> Result<Response> {
 /// GetObject, or HeadObject.
 pub async fn get(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let mut object = call.objects.get(&*call.bucket().await?, head.key.clone()).await?;
+    let mut object =
+        call.objects.get_version(&*call.bucket().await?, head.key.clone(), version::requested(head)?).await?;
     let summary = object.summary;
     let mut response = empty(StatusCode::OK);
     let headers = response.headers_mut();
@@ -41,7 +42,7 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
     headers.insert(ETAG, etag_header(summary.etag));
     headers.insert(LAST_MODIFIED, date_header(summary.modified));
 
-    let mut stored = std::mem::take(&mut object.details.attributes);
+    let mut stored = std::mem::take(&mut object.details.description.attributes);
     if !conditions::is_modified(head, conditions::ON_READ, &summary)? {
         stored.retain(|(name, _)| *name == CACHE_CONTROL.as_str() || *name == EXPIRES.as_str());
         attributes::add_to_response(headers, stored, head)?;
