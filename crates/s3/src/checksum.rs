@@ -14,6 +14,9 @@ pub const ALGORITHM: &str = "x-amz-checksum-algorithm";
 pub const SDK_ALGORITHM: &str = "x-amz-sdk-checksum-algorithm";
 pub const TYPE: &str = "x-amz-checksum-type";
 
+/// With [`HEADERS`], what may declare a checksum of a request's body.
+pub const OF_BODY: &[&str] = &[TRAILER, SDK_ALGORITHM, ALGORITHM];
+
 /// These three tables are in the order of [`ALGORITHMS`], which is that of the enum.
 pub const HEADERS: [&str; 5] = [
     "x-amz-checksum-crc32",

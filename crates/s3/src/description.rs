@@ -6,6 +6,9 @@ use crate::attributes;
 use crate::error::Result;
 use crate::head::Head;
 
+/// The headers that [`from_request`] reads.
+pub const HEADERS: &[&str] = &[attributes::METADATA_PREFIX];
+
 pub fn from_request(head: &Head, _bucket: &Bucket) -> Result<Description> {
     Ok(Description { attributes: attributes::from_request(head)?, ..Description::default() })
 }

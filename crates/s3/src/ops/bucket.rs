@@ -6,8 +6,10 @@ use onefold_objects::{Bucket, Error, Refusal, Versioning};
 use s3s::dto::CreateBucketConfiguration;
 
 use crate::call::Call;
-use crate::checksum::Declared;
+use crate::checksum::{self, Declared};
 use crate::error::{Result, error};
+use crate::head::Level;
+use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty, header_value};
 use crate::xml::{self, Xml};
 
@@ -15,6 +17,30 @@ use crate::xml::{self, Xml};
 pub const DEFAULT_REGION: &str = "us-east-1";
 
 const MAX_PAGE: usize = 10_000;
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("CreateBucket", "PUT", Level::Bucket, &[], Action::CreateBucket, |call| Box::pin(create(call)))
+        .headers(&[&checksum::HEADERS, checksum::OF_BODY]),
+    operation("DeleteBucket", "DELETE", Level::Bucket, &[], Action::DeleteBucket, |call| {
+        Box::pin(delete(call))
+    }),
+    operation("HeadBucket", "HEAD", Level::Bucket, &[], Action::ListBucket, |call| Box::pin(head(call))),
+    operation("GetBucketLocation", "GET", Level::Bucket, &["location"], Action::GetBucketLocation, |call| {
+        Box::pin(location(call))
+    }),
+    operation(
+        "GetBucketVersioning",
+        "GET",
+        Level::Bucket,
+        &["versioning"],
+        Action::GetBucketVersioning,
+        |call| Box::pin(versioning(call)),
+    ),
+    operation("ListBuckets", "GET", Level::Service, &[], Action::ListAllMyBuckets, |call| {
+        Box::pin(list(call))
+    })
+    .parameters(&["prefix", "max-buckets", "continuation-token", "bucket-region"]),
+];
 
 fn region(bucket: &Bucket) -> &str {
     if bucket.region.is_empty() { DEFAULT_REGION } else { &bucket.region }

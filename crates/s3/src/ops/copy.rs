@@ -7,9 +7,10 @@ use onefold_objects::{Object, Refusal, Role};
 use s3s::dto::{CopySource, ParseCopySourceError};
 
 use super::multipart::{required_part_number, upload_id};
-use crate::call::Call;
+use crate::call::{Call, EXPECTED_SOURCE_OWNER};
 use crate::error::{Error, Result, error};
-use crate::head::key_too_long;
+use crate::head::{Level, key_too_long};
+use crate::operation::{Action, Names, Operation, operation};
 use crate::payload::MAX_DATA;
 use crate::response::Response;
 use crate::xml::Xml;
@@ -18,6 +19,25 @@ use crate::{checksum, conditions, description, unbuilt};
 pub const SOURCE: &str = "x-amz-copy-source";
 pub const RANGE: &str = "x-amz-copy-source-range";
 pub const DIRECTIVE: &str = "x-amz-metadata-directive";
+
+/// An operation is a copy if these are the first of its headers.
+pub const SOURCE_HEADERS: Names = &[SOURCE, EXPECTED_SOURCE_OWNER];
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("CopyObject", "PUT", Level::Object, &[], Action::PutObject, |call| Box::pin(object(call)))
+        .headers(&[
+            SOURCE_HEADERS,
+            description::HEADERS,
+            &conditions::ON_SOURCE,
+            &conditions::ON_WRITE,
+            &[DIRECTIVE, checksum::ALGORITHM],
+        ]),
+    operation("UploadPartCopy", "PUT", Level::Object, &["uploadId"], Action::PutObject, |call| {
+        Box::pin(part(call))
+    })
+    .parameters(&["partNumber"])
+    .headers(&[SOURCE_HEADERS, &conditions::ON_SOURCE, &[RANGE]]),
+];
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;

@@ -6,14 +6,27 @@ use onefold_objects::{Conditions, Error, Refusal};
 use s3s::dto::{Delete, ObjectIdentifier};
 
 use crate::call::Call;
-use crate::checksum::Declared;
+use crate::checksum::{self, Declared};
 use crate::error::{Result, error};
-use crate::head::key_too_long;
+use crate::head::{Level, key_too_long};
+use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty};
 use crate::xml::{self, Xml};
 use crate::{conditions, unbuilt};
 
 const MAX_KEYS: usize = 1000;
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("DeleteObject", "DELETE", Level::Object, &[], Action::DeleteObject, |call| {
+        Box::pin(object(call))
+    })
+    .parameters(&["versionId"])
+    .headers(&[&["if-match"]]),
+    operation("DeleteObjects", "POST", Level::Bucket, &["delete"], Action::DeleteObject, |call| {
+        Box::pin(objects(call))
+    })
+    .headers(&[&checksum::HEADERS, checksum::OF_BODY]),
+];
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;

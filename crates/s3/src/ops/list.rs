@@ -7,7 +7,8 @@ use onefold_objects::{Account, Listing, Page, Summary, UploadId};
 use super::multipart::add_upload_elements;
 use crate::call::Call;
 use crate::error::{Result, error};
-use crate::head::Head;
+use crate::head::{Head, Level};
+use crate::operation::{Action, Operation, operation};
 use crate::response::Response;
 use crate::xml::{Encoding, Xml};
 use crate::{checksum, unbuilt};
@@ -16,6 +17,50 @@ const MAX_PAGE: usize = 1000;
 
 /// About what one entry of a listing takes, less its key.
 const ENTRY_BYTES: usize = 256;
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("ListObjects", "GET", Level::Bucket, &[], Action::ListBucket, |call| {
+        Box::pin(objects_v1(call))
+    })
+    .parameters(&["prefix", "delimiter", "encoding-type", "max-keys", "marker"]),
+    operation("ListObjectsV2", "GET", Level::Bucket, &["list-type"], Action::ListBucket, |call| {
+        Box::pin(objects_v2(call))
+    })
+    .parameters(&[
+        "prefix",
+        "delimiter",
+        "encoding-type",
+        "max-keys",
+        "continuation-token",
+        "start-after",
+        "fetch-owner",
+    ]),
+    operation(
+        "ListObjectVersions",
+        "GET",
+        Level::Bucket,
+        &["versions"],
+        Action::ListBucketVersions,
+        |call| Box::pin(versions(call)),
+    )
+    .parameters(&["prefix", "delimiter", "encoding-type", "max-keys", "key-marker", "version-id-marker"]),
+    operation(
+        "ListMultipartUploads",
+        "GET",
+        Level::Bucket,
+        &["uploads"],
+        Action::ListBucketMultipartUploads,
+        |call| Box::pin(uploads(call)),
+    )
+    .parameters(&[
+        "prefix",
+        "delimiter",
+        "encoding-type",
+        "max-uploads",
+        "key-marker",
+        "upload-id-marker",
+    ]),
+];
 
 pub fn page_limit(head: &Head, name: &str) -> Result<usize> {
     match head.parsed_parameter::<i32>(name)?.map(usize::try_from) {

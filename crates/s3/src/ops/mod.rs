@@ -6,3 +6,15 @@ pub mod delete;
 pub mod list;
 pub mod multipart;
 pub mod object;
+
+use crate::operation::Operation;
+
+#[rustfmt::skip]
+pub static ALL: &[&[Operation]] = &[
+    bucket::OPERATIONS,
+    copy::OPERATIONS,
+    delete::OPERATIONS,
+    list::OPERATIONS,
+    multipart::OPERATIONS,
+    object::OPERATIONS,
+];

@@ -9,12 +9,41 @@ use super::list::page_limit;
 use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Error, Result, error};
-use crate::head::Head;
+use crate::head::{Head, Level};
+use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty, etag_header};
 use crate::xml::{self, Xml};
 use crate::{conditions, description, percent};
 
 pub const OBJECT_SIZE: &str = "x-amz-mp-object-size";
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("CreateMultipartUpload", "POST", Level::Object, &["uploads"], Action::PutObject, |call| {
+        Box::pin(create(call))
+    })
+    .headers(&[description::HEADERS, &[checksum::ALGORITHM, checksum::TYPE]]),
+    operation("UploadPart", "PUT", Level::Object, &["uploadId"], Action::PutObject, |call| {
+        Box::pin(upload_part(call))
+    })
+    .parameters(&["partNumber"])
+    .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[checksum::TYPE]]),
+    operation("CompleteMultipartUpload", "POST", Level::Object, &["uploadId"], Action::PutObject, |call| {
+        Box::pin(complete(call))
+    })
+    .headers(&[&checksum::HEADERS, &conditions::ON_WRITE, &[checksum::TYPE, OBJECT_SIZE]]),
+    operation(
+        "AbortMultipartUpload",
+        "DELETE",
+        Level::Object,
+        &["uploadId"],
+        Action::AbortMultipartUpload,
+        |call| Box::pin(abort(call)),
+    ),
+    operation("ListParts", "GET", Level::Object, &["uploadId"], Action::ListMultipartUploadParts, |call| {
+        Box::pin(list_parts(call))
+    })
+    .parameters(&["max-parts", "part-number-marker"]),
+];
 
 pub fn upload_id(head: &Head) -> Result<UploadId> {
     Ok(head.parameter("uploadId").and_then(UploadId::parse).ok_or(Refusal::NoSuchUpload)?)

@@ -11,12 +11,40 @@ use onefold_objects::{Digest, Object};
 use super::multipart::part_number;
 use crate::call::Call;
 use crate::error::{Error, Result, error};
-use crate::head::Head;
+use crate::head::{Head, Level};
+use crate::operation::{Action, Names, Operation, operation};
 use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
 use crate::xml::Xml;
 use crate::{attributes, checksum, conditions, description, version};
 
 pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
+
+const READ_HEADERS: &[Names] = &[&conditions::ON_READ, &["if-range", CHECKSUM_MODE]];
+const READ_PARAMETERS: Names = &[
+    "partNumber",
+    "versionId",
+    "response-cache-control",
+    "response-content-disposition",
+    "response-content-encoding",
+    "response-content-language",
+    "response-content-type",
+    "response-expires",
+];
+
+pub const OPERATIONS: &[Operation] = &[
+    operation("GetObject", "GET", Level::Object, &[], Action::GetObject, |call| Box::pin(get(call)))
+        .parameters(READ_PARAMETERS)
+        .headers(READ_HEADERS),
+    operation("HeadObject", "HEAD", Level::Object, &[], Action::GetObject, |call| Box::pin(get(call)))
+        .parameters(READ_PARAMETERS)
+        .headers(READ_HEADERS),
+    operation("PutObject", "PUT", Level::Object, &[], Action::PutObject, |call| Box::pin(put(call)))
+        .headers(&[description::HEADERS, &checksum::HEADERS, checksum::OF_BODY, &conditions::ON_WRITE]),
+    operation("GetObjectTagging", "GET", Level::Object, &["tagging"], Action::GetObjectTagging, |call| {
+        Box::pin(tagging(call))
+    })
+    .parameters(&["versionId"]),
+];
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
