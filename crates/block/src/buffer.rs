@@ -132,7 +132,10 @@ impl Buffer {
 
     /// Any slice of the result keeps the whole buffer in use.
     pub fn freeze(self) -> Bytes {
-        Bytes::from_owner(self)
+        match self.memory {
+            Memory::Heap(..) => Bytes::from_owner(self),
+            Memory::Cut(_) => crate::thaw::freeze(self),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ pub mod record;
 mod sha_lanes;
 mod shard;
 mod store;
+mod thaw;
 
 pub use block::{Block, CodecId, Content, Domain, Kind};
 pub use buffer::{ALIGN, Buffer};
@@ -23,3 +24,4 @@ pub use memory::MemoryStore;
 pub use peer::{CallError, Handler, Messenger, Peer, Topic};
 pub use shard::Shard;
 pub use store::{BlockStore, BlockWriter, Flow, Hold};
+pub use thaw::edit_in_place;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use onefold_block::{Address, Block, Content, Error, Kind, Result};
-use onefold_reduce::{MAX_CHUNK, unpack};
+use onefold_reduce::{MAX_CHUNK, is_sealed, unpack};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Contents;
@@ -39,7 +39,7 @@ impl Contents {
             Content::Empty => Err(too_short()),
             Content::Stored(address) => Ok(vec![Span { address, len: None, wanted: range }]),
             Content::Carried(block) if block.kind == Kind::Data => {
-                return stream::iter([wanted_bytes(&block, None, &range)]).boxed();
+                return stream::iter([self.read_carried(&block, &range)]).boxed();
             }
             Content::Carried(block) => descend(&block, &range),
         };
@@ -47,6 +47,13 @@ impl Contents {
             Ok(spans) => self.read_spans(spans),
             Err(error) => stream::iter([Err(error)]).boxed(),
         }
+    }
+
+    fn read_carried(&self, chunk: &Block, wanted: &Range<u64>) -> Result<Bytes> {
+        let Some(cipher) = &self.cipher else { return wanted_bytes(chunk, None, wanted) };
+        let mut chunks = [chunk.clone()];
+        cipher.open(&mut chunks)?;
+        wanted_bytes(&chunks[0], None, wanted)
     }
 
     fn read_spans(&self, mut spans: Vec<Span>) -> BoxStream<'static, Result<Bytes>> {
@@ -83,7 +90,7 @@ impl Contents {
                 bytes += span.wanted.end - span.wanted.start;
                 spans.push(span);
             } else {
-                let pointer = self.0.blocks.read(&[span.address]).await?;
+                let pointer = self.shared.blocks.read(&[span.address]).await?;
                 stack.extend(descend(&pointer[0], &span.wanted)?.into_iter().rev());
             }
         }
@@ -91,15 +98,17 @@ impl Contents {
     }
 
     async fn fetch(self, spans: Vec<Span>) -> Result<Vec<Bytes>> {
-        let blocks = self.0.blocks.read(&spans.iter().map(|span| span.address).collect::<Vec<_>>()).await?;
-        let is_packed = |block: &&Block| block.body.len() != block.plain_len as usize;
-        let packed = blocks.iter().filter(is_packed).map(|block| block.plain_len as usize).sum();
+        let mut blocks =
+            self.shared.blocks.read(&spans.iter().map(|span| span.address).collect::<Vec<_>>()).await?;
+        let (work, cipher) = (blocks.iter().map(work_to_read).sum(), self.cipher.clone());
         let open = |(block, span): (Block, Span)| match block.kind {
             Kind::Data => wanted_bytes(&block, span.len, &span.wanted).map(Opened::Bytes),
             Kind::Pointer | Kind::Node => descend(&block, &span.wanted).map(Opened::Spans),
         };
-        let opened =
-            self.0.env.cpu.run_sized(packed, move || std::iter::zip(blocks, spans).map(open).collect());
+        let opened = self.shared.env.cpu.run_sized(work, move || {
+            cipher.map_or(Ok(()), |cipher| cipher.open(&mut blocks))?;
+            std::iter::zip(blocks, spans).map(open).collect()
+        });
         let opened: Result<Vec<Opened>> = opened.await;
 
         let mut pieces = Vec::new();
@@ -110,6 +119,15 @@ impl Contents {
             }
         }
         Ok(pieces)
+    }
+}
+
+/// In bytes to unpack. Opening a byte takes about a quarter as long.
+fn work_to_read(block: &Block) -> usize {
+    match block.plain_len as usize {
+        len if block.body.len() < len => len,
+        len if is_sealed(block) => len / 4,
+        _ => 0,
     }
 }
 

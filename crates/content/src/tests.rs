@@ -5,6 +5,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use onefold_block::{Content, Domain, DomainId, MemoryStore};
 use onefold_env::Env;
+use onefold_reduce::{Cipher, Secret};
 
 use crate::{Contents, Root, Written};
 
@@ -14,6 +15,11 @@ const MIB: usize = 1 << 20;
 fn contents(memory: usize) -> (MemoryStore, Contents) {
     let store = MemoryStore::default();
     (store.clone(), Contents::new(Arc::new(store), Env::simulated(0), memory))
+}
+
+fn sealing(contents: &Contents, key: u8) -> (Contents, Domain) {
+    let cipher = Arc::new(Cipher::new(&Secret([key; 32])));
+    (contents.sealed_by(cipher.clone()), cipher.domain.clone())
 }
 
 fn noise(seed: u64, len: usize) -> Vec<u8> {
@@ -36,14 +42,15 @@ async fn read(contents: &Contents, content: &Content, start: usize, end: usize) 
 async fn any_range_reads_back_however_the_bytes_arrived() {
     let sizes =
         [0, 1, 4096, 32 << 10, (32 << 10) + 1, 100_000, 256 << 10, MIB, MIB + 1, 2 * MIB, 11 * MIB + 7];
-    for (seed, len) in (0..).zip(sizes.into_iter().flat_map(|len| [len; 3])) {
+    for (seed, len) in (0..).zip(sizes.into_iter().flat_map(|len| [len; 4])) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (_, contents) = contents([0, 64 * MIB][rng.usize(..2)]);
+        let (contents, domain) = if seed % 2 == 0 { (contents, DOMAIN) } else { sealing(&contents, 1) };
         let mut bytes = noise(seed, len);
         bytes[rng.usize(..=len)..].iter_mut().take(MIB).for_each(|byte| *byte &= 3);
 
         let expected = [len, len / 2, 2 * len][seed as usize % 3];
-        let mut writer = contents.writer(&DOMAIN, expected as u64);
+        let mut writer = contents.writer(&domain, expected as u64);
         let mut rest = Bytes::from(bytes.clone());
         while !rest.is_empty() {
             writer.write(rest.split_to(rng.usize(..400_000).min(rest.len()))).await.unwrap();
@@ -77,6 +84,24 @@ async fn a_shifted_copy_stores_only_what_changed_and_only_in_its_own_domain() {
 
     write(&contents, &Domain { id: DomainId(2), key: [2; 32] }, &bytes).await;
     assert!(store.stored_bytes() > 2 * stored);
+}
+
+#[tokio::test]
+async fn sealed_bytes_deduplicate_and_read_back_under_their_key_alone() {
+    for len in [100, 100_000, 4 * MIB] {
+        let (store, plain) = contents(64 * MIB);
+        let ((sealed, domain), (other, _)) = (sealing(&plain, 1), sealing(&plain, 2));
+        let mut bytes = noise(1, len);
+        let content = write(&sealed, &domain, &bytes).await.content;
+        for wrong in [plain, other] {
+            assert!(wrong.read(content.clone(), 0..1).try_next().await.is_err());
+        }
+        let stored = store.stored_bytes();
+        bytes.insert(len / 2, 0);
+        let content = write(&sealed, &domain, &bytes).await.content;
+        assert!(store.stored_bytes() - stored < MIB / 2);
+        assert!(read(&sealed, &content, 0, len + 1).await == bytes);
+    }
 }
 
 #[tokio::test]

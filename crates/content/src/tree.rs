@@ -111,13 +111,18 @@ impl Builder {
         match self.levels.last().unwrap_or(&self.flat).as_slice() {
             [] => Ok(Content::Empty),
             [only] => self.blocks.commit().await.map(|()| Content::Stored(only.address)),
-            top => self.finish_with(self.pointer(top), root).await,
+            top => self.finish_with(self.pointer(top), Plain::pack, root).await,
         }
     }
 
     /// Ends the tree with `top` as its root and commits the blocks.
-    pub async fn finish_with(&self, top: Plain, root: Root) -> Result<Content> {
-        let content = match self.find_or_pack(top).await? {
+    pub async fn finish_with(
+        &self,
+        top: Plain,
+        pack: impl FnOnce(Plain) -> Block,
+        root: Root,
+    ) -> Result<Content> {
+        let content = match self.find(top).await?.map_err(pack) {
             Ok(address) => Content::Stored(address),
             Err(block) if root == Root::Carried && block.stored_len() <= MOST_CARRIED => {
                 Content::Carried(Arc::new(block))
@@ -132,15 +137,15 @@ impl Builder {
         if let [only] = siblings {
             return Ok(*only);
         }
-        let address = match self.find_or_pack(self.pointer(siblings)).await? {
+        let address = match self.find(self.pointer(siblings)).await?.map_err(Plain::pack) {
             Ok(address) => address,
             Err(block) => self.blocks.put(vec![block]).await?[0],
         };
         Ok(Child { address, len: siblings.iter().map(|child| child.len).sum() })
     }
 
-    async fn find_or_pack(&self, plain: Plain) -> Result<Result<Address, Block>> {
-        Ok(self.blocks.find(&[plain.fingerprint]).await?[0].ok_or_else(|| plain.pack()))
+    async fn find(&self, plain: Plain) -> Result<Result<Address, Plain>> {
+        Ok(self.blocks.find(&[plain.fingerprint]).await?[0].ok_or(plain))
     }
 
     fn pointer(&self, siblings: &[Child]) -> Plain {

@@ -1,13 +1,12 @@
-//! The write path: gather a batch, cut it, fingerprint the chunks, look them up, compress the new ones,
-//! and put them in stream order. Batches overlap between cutting and putting.
+//! The write path: gather a batch, cut it, fingerprint the chunks, look them up, compress and seal the new
+//! ones, and put them in stream order. Batches overlap between cutting and putting.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use onefold_block::{Address, Block, BlockWriter, Buffer, Content, Domain, Error, Flow, Kind, Result};
-use onefold_env::Pool;
-use onefold_reduce::{MIN_CHUNK, Plain, cut};
+use onefold_reduce::{Cipher, MIN_CHUNK, Plain, cut};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 
@@ -61,6 +60,7 @@ enum Chunk {
 impl Contents {
     /// A writer for about `len` bytes. Dropping it abandons what it wrote.
     pub fn writer(&self, domain: &Domain, len: u64) -> ContentWriter {
+        assert!(self.cipher.as_ref().is_none_or(|cipher| cipher.domain == *domain));
         let room = self.try_reserve(len, AHEAD_BYTES);
         let flow = if room.is_some() && len >= STREAM_FROM { Flow::Stream } else { Flow::Shared };
         ContentWriter {
@@ -118,7 +118,11 @@ impl ContentWriter {
                 return Ok(Written { content: Content::Empty, len, md5 });
             }
             let plain = Plain::new(&self.tree.domain, Kind::Data, Vec::new(), Bytes::copy_from_slice(&last));
-            return Ok(Written { content: self.tree.finish_with(plain, root).await?, len, md5 });
+            let pack = |plain: Plain| match &self.contents.cipher {
+                Some(cipher) => cipher.seal(vec![plain], self.contents.shared.env.random.bytes()).remove(0),
+                None => plain.pack(),
+            };
+            return Ok(Written { content: self.tree.finish_with(plain, pack, root).await?, len, md5 });
         }
         self.reduce(last, true);
         self.put_until(0).await?;
@@ -145,11 +149,17 @@ impl ContentWriter {
     }
 
     fn reduce(&mut self, batch: Bytes, ends_stream: bool) {
-        self.md5.get_or_insert_with(|| self.contents.0.lanes.open()).push(batch.slice(self.uncut.len()..));
+        self.md5
+            .get_or_insert_with(|| self.contents.shared.lanes.open())
+            .push(batch.slice(self.uncut.len()..));
         self.uncut = batch;
-        let chunks = cut(&self.uncut, ends_stream).into_iter().map(|len| self.uncut.split_to(len)).collect();
-        let (cpu, blocks) = (self.contents.0.env.cpu.clone(), self.tree.blocks.clone());
-        self.reducing.push_back(tokio::spawn(reduce_chunks(cpu, blocks, self.tree.domain.clone(), chunks)));
+        let lengths = match &self.contents.cipher {
+            Some(cipher) => cipher.cut(&self.uncut, ends_stream),
+            None => cut(&self.uncut, ends_stream),
+        };
+        let chunks = lengths.into_iter().map(|len| self.uncut.split_to(len)).collect();
+        let (blocks, domain) = (self.tree.blocks.clone(), self.tree.domain.clone());
+        self.reducing.push_back(tokio::spawn(reduce_chunks(self.contents.clone(), blocks, domain, chunks)));
     }
 
     /// Puts the oldest batches until `in_flight` are left, and any more that are done.
@@ -180,19 +190,33 @@ impl ContentWriter {
 }
 
 async fn reduce_chunks(
-    cpu: Pool,
+    Contents { shared, cipher, .. }: Contents,
     blocks: Arc<dyn BlockWriter>,
     domain: Domain,
     chunks: Vec<Bytes>,
 ) -> Result<Vec<Chunk>> {
-    let total = chunks.iter().map(Bytes::len).sum();
+    let (cpu, total) = (&shared.env.cpu, chunks.iter().map(Bytes::len).sum());
     let plains = cpu.run_sized(total, move || Plain::of_chunks(&domain, chunks)).await;
 
     let known = blocks.find(&plains.iter().map(|plain| plain.fingerprint).collect::<Vec<_>>()).await?;
 
     let new = plains.iter().zip(&known).filter(|(_, known)| known.is_none());
+    if let Some(cipher) = cipher {
+        let (to_seal, nonce) = (new.map(|(plain, _)| plain.bytes.len()).sum(), shared.env.random.bytes());
+        return Ok(cpu.run_sized(to_seal, move || seal_new(plains, known, &cipher, nonce)).await);
+    }
     let to_compress = new.filter(|(plain, _)| plain.may_shrink()).map(|(plain, _)| plain.bytes.len()).sum();
     Ok(cpu.run_sized(to_compress, move || pack_new(plains, known, total)).await)
+}
+
+fn seal_new(plains: Vec<Plain>, known: Vec<Option<Address>>, cipher: &Cipher, nonce: [u8; 12]) -> Vec<Chunk> {
+    let child = |(plain, known): (&Plain, &Option<Address>)| {
+        known.map(|address| Chunk::Known(Child { address, len: plain.bytes.len() as u64 }))
+    };
+    let chunks: Vec<Option<Chunk>> = plains.iter().zip(&known).map(child).collect();
+    let new = std::iter::zip(plains, known).filter_map(|(plain, known)| known.is_none().then_some(plain));
+    let mut sealed = cipher.seal(new.collect(), nonce).into_iter().map(Chunk::New);
+    chunks.into_iter().filter_map(|known| known.or_else(|| sealed.next())).collect()
 }
 
 fn pack_new(plains: Vec<Plain>, known: Vec<Option<Address>>, total: usize) -> Vec<Chunk> {

@@ -2,7 +2,7 @@
 //!
 //! Cut points decide what deduplicates against stored data, so a test pins them.
 
-use fastcdc::v2020::{FastCDC, Normalization};
+use fastcdc::v2020::{Normalization, cut_gear, get_gear_with_seed, select_masks};
 
 pub const MIN_CHUNK: usize = 32 << 10;
 const NORMAL_CHUNK: usize = 48 << 10;
@@ -11,10 +11,48 @@ pub const MAX_CHUNK: usize = 192 << 10;
 /// The lengths of the chunks that `bytes` starts with. Unless the stream ends with `bytes`, what follows
 /// the last cut is left for the next call, so the cuts do not depend on how the stream arrives.
 pub fn cut(bytes: &[u8], ends_stream: bool) -> Vec<usize> {
-    FastCDC::with_level(bytes, MIN_CHUNK, NORMAL_CHUNK, MAX_CHUNK, Normalization::Level1)
-        .filter(|chunk| ends_stream || chunk.length == MAX_CHUNK || chunk.offset + chunk.length < bytes.len())
-        .map(|chunk| chunk.length)
-        .collect()
+    let (gear, shifted) = get_gear_with_seed(0);
+    cut_by(&gear, &shifted, bytes, ends_stream)
+}
+
+/// What the rolling hash adds for each byte, in place of FastCDC's published table.
+pub(crate) struct Gear {
+    table: [u64; 256],
+    shifted: [u64; 256],
+}
+
+impl Gear {
+    pub fn new(table: [u64; 256]) -> Self {
+        Self { table, shifted: table.map(|entry| entry << 1) }
+    }
+
+    pub fn cut(&self, bytes: &[u8], ends_stream: bool) -> Vec<usize> {
+        cut_by(&self.table, &self.shifted, bytes, ends_stream)
+    }
+}
+
+fn cut_by(gear: &[u64], shifted: &[u64], mut rest: &[u8], ends_stream: bool) -> Vec<usize> {
+    let (hard, easy) = select_masks(NORMAL_CHUNK, Normalization::Level1);
+    let mut lengths = Vec::new();
+    while !rest.is_empty() {
+        let (_, len) = cut_gear(
+            rest,
+            MIN_CHUNK,
+            NORMAL_CHUNK,
+            MAX_CHUNK,
+            hard,
+            easy,
+            hard << 1,
+            easy << 1,
+            gear,
+            shifted,
+        );
+        rest = &rest[len..];
+        if ends_stream || len == MAX_CHUNK || !rest.is_empty() {
+            lengths.push(len);
+        }
+    }
+    lengths
 }
 
 #[cfg(test)]

@@ -7,6 +7,8 @@ use bytes::Bytes;
 use onefold_block::{Address, Block, CodecId, Domain, DomainId, Error, Fingerprint, Kind, Result};
 use zstd::bulk::{Compressor, Decompressor};
 
+use crate::cipher::{SEAL_LEN, is_sealed};
+
 const RAW: CodecId = CodecId(0);
 const ZSTD: CodecId = CodecId(1);
 const ZSTD_LEVEL: i32 = 1;
@@ -54,6 +56,12 @@ impl Plain {
 
     /// Compresses the block if that saves enough to pay for unpacking it on every read.
     pub fn pack(self) -> Block {
+        let block = self.pack_loosely();
+        if block.codec == RAW { block } else { Block { body: Bytes::copy_from_slice(&block.body), ..block } }
+    }
+
+    /// A compressed body is left in the compressor's buffer, which is as long as the input.
+    pub(crate) fn pack_loosely(self) -> Block {
         let len = self.bytes.len();
         let packed = self
             .may_shrink()
@@ -61,12 +69,19 @@ impl Plain {
             .flatten()
             .filter(|packed| packed.len() < len - len / 32);
         let (codec, body) = match packed {
-            // The compressor's buffer is as long as the input.
-            Some(packed) => (ZSTD, Bytes::copy_from_slice(&packed)),
+            Some(packed) => (ZSTD, packed.into()),
             None => (RAW, self.bytes),
         };
         let Self { domain, kind, children, fingerprint, .. } = self;
         Block { domain, kind, fingerprint, children, codec, plain_len: len as u32, body }
+    }
+}
+
+/// Whether the block can be read, as far as that can be told without a key.
+pub fn check(block: &Block) -> Result<()> {
+    match is_sealed(block) {
+        true if (SEAL_LEN..=SEAL_LEN + block.plain_len as usize).contains(&block.body.len()) => Ok(()),
+        _ => unpack(block).map(drop),
     }
 }
 
@@ -80,6 +95,7 @@ pub fn unpack(block: &Block) -> Result<Bytes> {
             .with_borrow_mut(|unpacker| unpacker.decompress(&block.body, len))
             .map_err(|error| damaged(format!("does not unpack: {error}")))?
             .into(),
+        _ if is_sealed(block) => return Err(damaged("is sealed, and was not opened".into())),
         CodecId(id) => return Err(damaged(format!("has codec {id}, which this build lacks"))),
     };
     if plain.len() == len { Ok(plain) } else { Err(damaged(format!("has {} bytes, not {len}", plain.len()))) }
@@ -131,6 +147,6 @@ mod tests {
         let block = pack(&[7; 10_000]);
         assert!(unpack(&Block { plain_len: 10_001, ..block.clone() }).is_err());
         assert!(unpack(&Block { body: block.body.slice(1..), ..block.clone() }).is_err());
-        assert!(unpack(&Block { codec: CodecId(200), ..block }).is_err());
+        assert!(unpack(&Block { codec: CodecId(100), ..block }).is_err());
     }
 }

@@ -107,5 +107,5 @@ impl Engine {
 }
 
 fn unpacks(block: &Block) -> Result<()> {
-    onefold_reduce::unpack(block).map(drop)
+    onefold_reduce::check(block)
 }
