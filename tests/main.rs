@@ -29,4 +29,5 @@ mod plans;
 mod ranges;
 mod signatures;
 mod slow_clients;
+mod tls;
 mod unbuilt;

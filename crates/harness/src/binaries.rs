@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Command;
 
-use crate::{Exit, Keys, Process};
+use crate::{Authority, Exit, Keys, Process};
 
 /// The programs under test. [`binaries!`](crate::binaries) finds them.
 #[derive(Clone, Copy)]
@@ -49,12 +49,15 @@ fn with_root_key(program: &str) -> Command {
 pub struct Admin {
     pub(crate) binaries: Binaries,
     pub(crate) address: SocketAddr,
+    pub(crate) tls: Option<Authority>,
 }
 
 impl Admin {
     /// Runs `nodectl --admin ADDR` with these arguments.
     pub fn nodectl(&self, args: &[&str]) -> Exit {
-        Process::run(self.binaries.nodectl().arg("--admin").arg(self.address.to_string()).args(args))
+        let mut command = self.binaries.nodectl();
+        command.envs(self.tls.iter().map(|authority| ("ONEFOLD_CA", authority.file())));
+        Process::run(command.arg("--admin").arg(self.address.to_string()).args(args))
     }
 
     /// The document of `nodectl --json status`.

@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, wipe};
-use crate::{Admin, Binaries, Client, Exit, Keys, PATIENCE, Port, Process, wait_for};
+use crate::{Admin, Authority, Binaries, Client, Exit, Keys, PATIENCE, Port, Process, wait_for};
 
 pub const SECRET: &str = "the secret of a test cluster";
 
@@ -36,6 +36,7 @@ struct Plan {
     s3: Option<Port>,
     rpc: Port,
     admin: Port,
+    tls: Option<Authority>,
 }
 
 impl Plan {
@@ -58,6 +59,7 @@ impl Plan {
         if self.role == Role::Storage && self.join.is_empty() {
             command.arg("--init");
         }
+        command.args(self.tls.iter().flat_map(Authority::flags));
         let own = [("--rpc", &self.rpc), ("--admin", &self.admin)].into_iter();
         let own =
             own.chain(self.s3.iter().map(|port| ("--s3", port))).map(|(flag, port)| (flag, port.address()));
@@ -97,11 +99,11 @@ impl Node {
 
     /// A client with the root key.
     pub fn client(&self) -> Client {
-        Client::new(self.s3().expect("a node that serves S3"), Keys::root())
+        Client::new(self.s3().expect("a node that serves S3"), Keys::root()).over(self.plan.tls.as_ref())
     }
 
     pub fn operator(&self) -> Admin {
-        Admin { binaries: self.plan.binaries, address: self.admin() }
+        Admin { binaries: self.plan.binaries, address: self.admin(), tls: self.plan.tls.clone() }
     }
 
     pub fn pid(&self) -> u32 {
@@ -172,6 +174,11 @@ impl Cluster {
             .push(Node::spawn(Plan { sizes: sizes.iter().copied().map(Some).collect(), ..self.plan(role) }));
     }
 
+    /// Starts a node whose S3 and admin ports serve TLS, and does not wait for it.
+    pub fn add_with_tls(&mut self, role: Role, authority: &Authority) {
+        self.nodes.push(Node::spawn(Plan { tls: Some(authority.clone()), ..self.plan(role) }));
+    }
+
     /// Adds so many nodes of each role, and waits until the cluster is settled.
     pub fn grow(&mut self, roles: &[(Role, usize)]) {
         for role in roles.iter().flat_map(|&(role, count)| std::iter::repeat_n(role, count)) {
@@ -197,6 +204,7 @@ impl Cluster {
             s3: (role != Role::Storage).then(Port::reserve),
             rpc: Port::reserve(),
             admin: Port::reserve(),
+            tls: None,
         }
     }
 

@@ -32,7 +32,7 @@ impl Daemon {
             let stdout = process.stdout();
             let mut lines = stdout.split_inclusive('\n');
             let rest = lines.find_map(|line| line.strip_prefix(label)?.strip_suffix('\n'))?;
-            rest.trim().strip_prefix("http://")?.parse().ok()
+            rest.split_once("://")?.1.parse().ok()
         })
     }
 

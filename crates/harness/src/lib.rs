@@ -11,6 +11,7 @@ mod port;
 mod process;
 mod s3;
 mod store;
+mod tls;
 mod wait;
 
 pub use binaries::{Admin, Binaries};
@@ -18,9 +19,11 @@ pub use cluster::{Cluster, Node, Role, SECRET};
 pub use data::{KIB, MIB, random_bytes};
 pub use port::Port;
 pub use process::{Exit, Process, Usage, holds_open};
+pub use rustls::version::{TLS12, TLS13};
 pub use s3::{
     Auth, Checksum, Client, Flaw, Keys, Payload, Request, Response, Signed, Wire, Xml, content_md5, etag_of,
     multipart_etag_of, now, sha256_hex,
 };
 pub use store::{Setup, Store, evict};
+pub use tls::{Authority, Pair};
 pub use wait::{PATIENCE, wait_for};

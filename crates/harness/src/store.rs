@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus};
 use tempfile::TempDir;
 
 use crate::daemon::{Daemon, wipe};
-use crate::{Admin, Binaries, Client, Exit, Keys, Process};
+use crate::{Admin, Authority, Binaries, Client, Exit, Keys, Process};
 
 /// How to start a [`Store`]: one disk and default settings, unless changed.
 pub struct Setup {
@@ -19,11 +19,20 @@ pub struct Setup {
     args: Vec<String>,
     env: Vec<(String, String)>,
     parent: PathBuf,
+    tls: Option<Authority>,
 }
 
 impl Setup {
     pub fn new(binaries: Binaries) -> Self {
-        Self { binaries, disks: 1, disk_size: None, args: vec![], env: vec![], parent: std::env::temp_dir() }
+        Self {
+            binaries,
+            disks: 1,
+            disk_size: None,
+            args: vec![],
+            env: vec![],
+            parent: std::env::temp_dir(),
+            tls: None,
+        }
     }
 
     pub fn disks(self, disks: usize) -> Self {
@@ -43,6 +52,11 @@ impl Setup {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Both ports serve TLS, and the store's clients and `nodectl` speak it.
+    pub fn tls(self, authority: &Authority) -> Self {
+        Self { tls: Some(authority.clone()), ..self }
     }
 
     /// Where the temporary folder goes.
@@ -68,6 +82,7 @@ impl Setup {
             }
             command.arg("--disk").arg(disk);
         }
+        command.args(self.tls.iter().flat_map(Authority::flags));
         command.args(&self.args).envs(self.env.iter().cloned());
         command
     }
@@ -121,7 +136,7 @@ impl Store {
 
     /// A client with the root key. A restart changes the port, so take a new one after it.
     pub fn client(&self) -> Client {
-        Client::new(self.s3(), Keys::root())
+        Client::new(self.s3(), Keys::root()).over(self.setup.tls.as_ref())
     }
 
     pub fn pid(&self) -> u32 {
@@ -208,6 +223,6 @@ impl Store {
     }
 
     fn operator(&self) -> Admin {
-        Admin { binaries: self.setup.binaries, address: self.admin() }
+        Admin { binaries: self.setup.binaries, address: self.admin(), tls: self.setup.tls.clone() }
     }
 }

@@ -22,9 +22,12 @@ use crate::{jobs, show};
 #[derive(Parser)]
 #[command(name = "nodectl", version)]
 struct Arguments {
-    /// The admin port of any node
+    /// The admin port of any node, after https:// if it serves TLS
     #[arg(long, global = true, env = "ONEFOLD_ADMIN", value_name = "ADDR", default_value = "127.0.0.1:9001")]
     admin: String,
+    /// A PEM file of the certificates to trust, in place of the system's. It makes https the default
+    #[arg(long, global = true, env = "ONEFOLD_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long, global = true)]
     json: bool,
@@ -181,7 +184,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
+async fn run(Arguments { admin, ca, json, command }: Arguments) -> Result<()> {
     if let Command::Plan { file, from } = &command {
         return print(json, &Plan::of(file, from.as_deref())?, Plan::show);
     }
@@ -189,7 +192,7 @@ async fn run(Arguments { admin, json, command }: Arguments) -> Result<()> {
         std::env::var(name).ok().with_context(|| format!("{name} is not set; it is part of the root key"))
     };
     let key = AdminKey::of_root(&variable("ONEFOLD_ACCESS_KEY")?, &variable("ONEFOLD_SECRET_KEY")?);
-    let client = Client { address: admin.trim_start_matches("http://").trim_end_matches('/').into(), key };
+    let client = Client::new(&admin, ca.as_deref(), key)?;
     match command {
         Command::Status => print(json, &client.get(api::STATUS).await?, show::status),
         Command::Wait { nodes, timeout } => print(json, &wait(&client, nodes, timeout).await?, show::safety),

@@ -10,5 +10,6 @@ mod jobs;
 mod plan;
 mod shape;
 mod show;
+mod tls;
 
 pub use commands::main;

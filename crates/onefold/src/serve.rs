@@ -13,7 +13,7 @@ use onefold_node::{Drive, FolderDrive, Node, Rpc};
 use onefold_nodectl::disks::DiskSetting;
 use onefold_objects::KeyPair;
 use onefold_rpc::{Tcp, Transport};
-use onefold_s3::{Limits, Metrics, serve_http};
+use onefold_s3::{Limits, Metrics, Tls, serve_http};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
@@ -31,6 +31,8 @@ const METADATA_PATIENCE: Duration = Duration::from_secs(5);
 /// Where the node listens.
 #[derive(Clone)]
 struct Addresses {
+    /// Of the S3 and admin ports.
+    scheme: &'static str,
     s3: Option<SocketAddr>,
     admin: SocketAddr,
     rpc: Option<String>,
@@ -40,10 +42,12 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let (env, given_key) = (Env::system(), settings::root_key()?);
     let stop = stop_on_signal()?;
     // Ports first: a start that is going to fail should not have touched the disks.
+    let tls = load_tls(&settings, &env, &stop)?;
     let rpc = listen_to_nodes(&settings).await?;
     let s3 = settings.access.as_ref().map(|access| listen("--s3", access.s3)).transpose()?;
     let admin = listen("--admin", settings.node.admin)?;
     let addresses = Addresses {
+        scheme: if tls.is_some() { "https" } else { "http" },
         s3: s3.as_ref().map(TcpListener::local_addr).transpose()?,
         admin: admin.local_addr()?,
         rpc: rpc.as_ref().map(|rpc| rpc.server.address().into()),
@@ -54,7 +58,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let port = Arc::new(Admin { node: OnceLock::new(), requests, env: env.clone() });
     let client_timeout = settings.node.client_timeout;
     let (limits, answering) = (Limits { max_connections: ADMIN_CONNECTIONS, client_timeout }, port.clone());
-    tokio::spawn(serve_http(admin, limits, stop.clone(), move |request, peer| {
+    tokio::spawn(serve_http(admin, tls.clone(), limits, stop.clone(), move |request, peer| {
         let (port, (request, _)) = (answering.clone(), request.into_parts());
         async move { port.answer(&request, peer.address).await }
     }));
@@ -74,7 +78,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     if let (Some(s3), Some(access), Some(objects)) = (s3, settings.access, node.objects.clone()) {
         let max_connections =
             access.max_connections.map_or(settings.node.memory.connections(), |most| most as usize);
-        let config = onefold_s3::Config { domains: access.domain, max_connections, client_timeout };
+        let config = onefold_s3::Config { domains: access.domain, max_connections, client_timeout, tls };
         // As a task, so that accepting runs on the workers with everything else.
         tokio::spawn(onefold_s3::serve(s3, objects, env, config, metrics, stop.clone())).await?;
     }
@@ -82,6 +86,13 @@ pub async fn serve(settings: Settings) -> Result<()> {
     node.stop().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+fn load_tls(settings: &Settings, env: &Env, stop: &CancellationToken) -> Result<Option<Tls>> {
+    let Some(files) = settings.tls()? else { return Ok(None) };
+    let (tls, renewing) = Tls::load(files, env.clone()).context("cannot serve TLS")?;
+    tokio::spawn(stop.clone().run_until_cancelled_owned(renewing));
+    Ok(Some(tls))
 }
 
 async fn listen_to_nodes(settings: &Settings) -> Result<Option<Rpc>> {
@@ -155,17 +166,17 @@ async fn install_root_key(
     addresses: Addresses,
 ) -> Result<()> {
     let generated = root_key::install(&node, given, &env).await?;
-    if let (Some(KeyPair { access_key, secret_key }), Addresses { s3: Some(s3), admin, .. }) =
+    if let (Some(KeyPair { access_key, secret_key }), Addresses { scheme, s3: Some(s3), admin, .. }) =
         (generated, addresses)
     {
         print(&format!(
             "This is the new store's root key. Save it: it is not shown again.\n\n  \
              export ONEFOLD_ACCESS_KEY={access_key} ONEFOLD_SECRET_KEY={secret_key}\n  \
              export AWS_ACCESS_KEY_ID=$ONEFOLD_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$ONEFOLD_SECRET_KEY\n  \
-             export AWS_ENDPOINT_URL=http://{s3}\n  \
+             export AWS_ENDPOINT_URL={scheme}://{s3}\n  \
              aws s3 mb s3://backups\n  \
              aws s3 cp FILE s3://backups/\n  \
-             nodectl --admin {admin} status\n\n"
+             nodectl --admin {scheme}://{admin} status\n\n"
         ));
     }
     Ok(())
@@ -182,9 +193,9 @@ async fn unless_stuck(node: &Node, mut installing: JoinHandle<Option<Result<()>>
     }
 }
 
-fn announce(Addresses { s3, admin, rpc }: Addresses) {
-    let mut text = String::from_iter(s3.map(|s3| format!("S3:    http://{s3}\n")));
-    text.push_str(&format!("Admin: http://{admin}\n"));
+fn announce(Addresses { scheme, s3, admin, rpc }: Addresses) {
+    let mut text = String::from_iter(s3.map(|s3| format!("S3:    {scheme}://{s3}\n")));
+    text.push_str(&format!("Admin: {scheme}://{admin}\n"));
     text.extend(rpc.as_ref().map(|rpc| format!("RPC:   {rpc}\n")));
     print(&text);
     tracing::info!(s3 = s3.map(tracing::field::display), %admin, rpc, "serving");

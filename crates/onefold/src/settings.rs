@@ -15,6 +15,7 @@ use onefold_node::{Memory, Survive};
 use onefold_nodectl::disks::{DiskSetting, size};
 use onefold_objects::KeyPair;
 use onefold_rpc::SHORTEST_SECRET;
+use onefold_s3::TlsFiles;
 
 const DEFAULT_RPC: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9002);
 
@@ -103,6 +104,12 @@ pub struct NodeFlags {
     /// Where to serve nodectl, metrics and health checks
     #[arg(long, env = "ONEFOLD_ADMIN", value_name = "ADDR", value_parser = address, default_value = "127.0.0.1:9001")]
     pub admin: SocketAddr,
+    /// A PEM certificate chain, with which the S3 and admin ports serve TLS. It is read again when it changes
+    #[arg(long, env = "ONEFOLD_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, env = "ONEFOLD_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
     /// This node's name [default: the host's, and the RPC port's number]
     #[arg(long, env = "ONEFOLD_NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
@@ -214,6 +221,14 @@ impl Task {
 }
 
 impl Settings {
+    pub fn tls(&self) -> Result<Option<TlsFiles>> {
+        match (self.node.tls_cert.clone(), self.node.tls_key.clone()) {
+            (None, None) => Ok(None),
+            (Some(chain), Some(key)) => Ok(Some(TlsFiles { chain, key })),
+            _ => bail!("give both --tls-cert and --tls-key, or neither"),
+        }
+    }
+
     /// Where to serve other nodes, and their secret. None for a machine that serves alone.
     pub fn rpc(&self) -> Result<Option<(SocketAddr, String)>> {
         let NodeFlags { join, rpc, advertise, .. } = &self.node;

@@ -26,5 +26,5 @@ mod version;
 mod xml;
 
 pub use metrics::Metrics;
-pub use server::{BodyError, Limits, RequestBody, serve_http};
+pub use server::{BodyError, Limits, RequestBody, Tls, TlsError, TlsFiles, serve_http};
 pub use service::{Config, serve};

@@ -21,7 +21,7 @@ use crate::operation::Operation;
 use crate::ops::bucket::DEFAULT_REGION;
 use crate::payload::Payload;
 use crate::response::{RequestId, Response, header_value};
-use crate::server::{Limits, Peer, RequestBody, serve_http};
+use crate::server::{Limits, Peer, RequestBody, Tls, serve_http};
 use crate::signature::Verifier;
 use crate::{Metrics, guard};
 
@@ -32,6 +32,7 @@ pub struct Config {
     pub max_connections: usize,
     /// See [`Limits::client_timeout`].
     pub client_timeout: Duration,
+    pub tls: Option<Tls>,
 }
 
 /// Serves S3 until `shutdown`, and returns once the requests in flight have finished or run out of time.
@@ -47,7 +48,10 @@ pub async fn serve(
     let verifier = Verifier::new(domains.clone());
     let service = Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into() });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
-    serve_http(listener, limits, shutdown, move |request, peer| service.clone().respond(request, peer)).await;
+    serve_http(listener, config.tls, limits, shutdown, move |request, peer| {
+        service.clone().respond(request, peer)
+    })
+    .await;
 }
 
 struct Service {

@@ -12,11 +12,10 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 
 use super::sign::Signer;
 use super::{Keys, Request, Response, Signed, Wire};
-use crate::PATIENCE;
+use crate::{Authority, PATIENCE, tls};
 
 /// Clones share their connections, which belong to the runtime that opened them.
 #[derive(Clone)]
@@ -24,6 +23,7 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     address: SocketAddr,
+    tls: Option<Authority>,
     host: String,
     signer: Signer,
     idle: Mutex<Vec<SendRequest<Pieces>>>,
@@ -31,15 +31,21 @@ struct Shared {
 
 impl Client {
     pub fn new(address: SocketAddr, keys: Keys) -> Self {
-        Self::with_signer(address, Signer::new(keys, "us-east-1"))
+        Self::with_signer(address, None, Signer::new(keys, "us-east-1"))
     }
 
     pub fn in_region(&self, region: &str) -> Self {
-        Self::with_signer(self.address(), Signer::new(self.0.signer.keys.clone(), region))
+        Self::with_signer(self.address(), self.0.tls.clone(), Signer::new(self.0.signer.keys.clone(), region))
     }
 
-    fn with_signer(address: SocketAddr, signer: Signer) -> Self {
-        Self(Arc::new(Shared { address, host: address.to_string(), signer, idle: Mutex::default() }))
+    /// The same client over TLS, if there is an authority to trust.
+    pub fn over(&self, tls: Option<&Authority>) -> Self {
+        let Signer { keys, region, .. } = &self.0.signer;
+        Self::with_signer(self.address(), tls.cloned(), Signer::new(keys.clone(), region))
+    }
+
+    fn with_signer(address: SocketAddr, tls: Option<Authority>, signer: Signer) -> Self {
+        Self(Arc::new(Shared { address, tls, host: address.to_string(), signer, idle: Mutex::default() }))
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -71,7 +77,7 @@ impl Client {
     /// Opens a connection of its own and sends only the request's head. The body is returned, to be sent by hand.
     pub async fn begin(&self, request: Request) -> (Wire, Bytes) {
         let signed = self.sign(request);
-        let mut wire = Wire::connect(self.address()).await;
+        let mut wire = Wire::connect_over(self.address(), self.0.tls.as_ref()).await;
         wire.send_head(&signed).await;
         (wire, signed.body.concat().into())
     }
@@ -117,8 +123,7 @@ impl Client {
                 return Ok(connection);
             }
         }
-        let stream = TcpStream::connect(self.address()).await?;
-        stream.set_nodelay(true)?;
+        let stream = tls::connect(self.address(), self.0.tls.as_ref()).await?;
         let (connection, driver) =
             Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);

@@ -49,7 +49,7 @@ pub fn now() -> SystemTime {
 
 pub(super) struct Signer {
     pub(super) keys: Keys,
-    region: String,
+    pub(super) region: String,
     /// The latest day's signing key, which takes four HMACs to derive.
     cached: Mutex<Option<(String, Hmac<Sha256>)>>,
 }

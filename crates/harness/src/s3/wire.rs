@@ -5,21 +5,24 @@ use std::net::SocketAddr;
 use bytes::{Buf, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::{Response, Signed};
-use crate::PATIENCE;
+use crate::tls::{self, Stream};
+use crate::{Authority, PATIENCE};
 
 /// Dropping it hangs up.
 pub struct Wire {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     received: BytesMut,
 }
 
 impl Wire {
     pub async fn connect(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).await.expect("a connection to the server");
-        stream.set_nodelay(true).expect("a TCP socket");
+        Self::connect_over(address, None).await
+    }
+
+    pub async fn connect_over(address: SocketAddr, tls: Option<&Authority>) -> Self {
+        let stream = tls::connect(address, tls).await.expect("a connection to the server");
         Self { stream, received: BytesMut::new() }
     }
 
@@ -32,7 +35,10 @@ impl Wire {
 
     /// Whether the server took the bytes. It may close first, having refused the request.
     pub async fn send(&mut self, bytes: &[u8]) -> bool {
-        let write = tokio::time::timeout(PATIENCE, self.stream.write_all(bytes));
+        let write = tokio::time::timeout(PATIENCE, async {
+            self.stream.write_all(bytes).await?;
+            self.stream.flush().await
+        });
         write.await.expect("the server to read or to close").is_ok()
     }
 

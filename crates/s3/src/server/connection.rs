@@ -1,4 +1,4 @@
-//! One connection, from its first request to its close.
+//! One connection, from its handshake to its close.
 //!
 //! A handler is never dropped because its client hung up, only because the client stalled or the server is
 //! stopping.
@@ -22,10 +22,10 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Peer;
 use super::body::{RequestBody, ResponseBody};
-use super::socket::Socket;
+use super::socket::{Socket, Watched};
 use super::watch::{Wait, Watch};
+use super::{Peer, Tls};
 
 /// The most that hyper reads or queues at once. Its buffer grows to this only under a fast upload.
 const BUFFER: usize = 512 << 10;
@@ -35,8 +35,14 @@ const MAX_HEADERS: usize = 256;
 /// How long the answer to a body that timed out gets to leave.
 const LAST_WORD: Duration = Duration::from_secs(1);
 
+/// What a TLS client sends first.
+const HANDSHAKE_RECORD: u8 = 0x16;
+const USE_HTTPS: &[u8] = b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: text/plain\r\n\
+    content-length: 40\r\n\r\nThis port serves TLS only. Use https://\n";
+
 pub async fn serve<H, F, B>(
     mut stream: TcpStream,
+    tls: Option<Tls>,
     watch: Arc<Watch>,
     shutdown: CancellationToken,
     handler: Arc<H>,
@@ -48,16 +54,29 @@ pub async fn serve<H, F, B>(
 {
     // It fails only on a connection that is already dead.
     let Ok(address) = stream.peer_addr() else { return };
-    let peer = Peer { address, secure: false };
+    let peer = Peer { address, secure: tls.is_some() };
     let service = service_fn(|request| respond(&*handler, &watch, request, peer));
     let ended = {
+        let watched = Watched { stream: &mut stream, watch: &watch };
+        let socket = match &tls {
+            None => Socket::new(watched, &watch),
+            Some(tls) => tokio::select! {
+                // Boxed, since its state is large and most of a connection's life does not need it.
+                secured = Box::pin(handshake(tls, watched)) => match secured {
+                    Ok(socket) => socket,
+                    Err(error) => return tracing::debug!(peer = %address, %error, "a TLS handshake failed"),
+                },
+                () = allowance_spent(&watch) => return,
+                () = shutdown.cancelled() => return,
+            },
+        };
         let connection = http1::Builder::new()
             .half_close(true)
             .max_buf_size(BUFFER)
             .max_header_size(MAX_HEAD)
             .max_headers(MAX_HEADERS)
             .header_read_timeout(None)
-            .serve_connection(TokioIo::new(Socket::new(&mut stream, &watch)), service);
+            .serve_connection(TokioIo::new(socket), service);
         let mut connection = pin!(connection);
         let mut stopping = pin!(shutdown.cancelled().fuse());
         let mut spent = pin!(allowance_spent(&watch));
@@ -76,8 +95,19 @@ pub async fn serve<H, F, B>(
         }
     };
     if watch.body_unread() || ended.is_err_and(|error| error.is_parse()) {
-        shutdown.run_until_cancelled(timeout(watch.timeout, linger(stream))).await;
+        shutdown.run_until_cancelled(timeout(watch.timeout, linger(&mut stream))).await;
     }
+}
+
+async fn handshake<'a>(tls: &Tls, watched: Watched<'a>) -> std::io::Result<Socket<'a>> {
+    let (mut first, watch) = ([HANDSHAKE_RECORD], watched.watch);
+    watched.stream.peek(&mut first).await?;
+    if first != [HANDSHAKE_RECORD] {
+        watched.stream.write_all(USE_HTTPS).await?;
+        linger(watched.stream).await?;
+        return Err(std::io::Error::other("the client does not speak TLS"));
+    }
+    Ok(Socket::new(tls.accept(watched).await?, watch))
 }
 
 fn respond<H, F, B>(
@@ -112,7 +142,7 @@ async fn allowance_spent(watch: &Watch) {
 
 /// Discards what the client still sends. Closing a socket with unread bytes resets the connection, and a
 /// client that writes its whole body before it reads would never see the answer.
-async fn linger(mut stream: TcpStream) -> std::io::Result<()> {
+async fn linger(stream: &mut TcpStream) -> std::io::Result<()> {
     stream.shutdown().await?;
     let mut scrap = vec![0; 64 << 10];
     while stream.read(&mut scrap).await? > 0 {}

@@ -8,6 +8,7 @@ mod connection;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod watch;
 
 use std::collections::HashMap;
@@ -24,6 +25,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use body::{BodyError, RequestBody};
+pub use tls::{Tls, TlsError, TlsFiles};
 use watch::Watch;
 
 /// How long requests in flight get to finish at shutdown.
@@ -35,8 +37,8 @@ const RETRY: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub max_connections: usize,
-    /// How long a client may keep the server waiting: for a request's head, for its body, or to take the
-    /// response. Within a request, each KiB moved forgives a second.
+    /// How long a client may keep the server waiting: for a handshake and a request's head, for its body, or
+    /// to take the response. Within a request, each KiB moved forgives a second.
     pub client_timeout: Duration,
 }
 
@@ -52,6 +54,7 @@ pub struct Peer {
 /// bounded time to finish.
 pub async fn serve_http<H, F, B>(
     listener: TcpListener,
+    tls: Option<Tls>,
     limits: Limits,
     shutdown: CancellationToken,
     handler: H,
@@ -65,7 +68,8 @@ pub async fn serve_http<H, F, B>(
     let mut connections = Connections::default();
     while let Some(stream) = shutdown.run_until_cancelled(connections.admit(&listener, limits)).await {
         let watch = Arc::new(Watch::new(limits.client_timeout));
-        let serve = connection::serve(stream, watch.clone(), shutdown.child_token(), handler.clone());
+        let serve =
+            connection::serve(stream, tls.clone(), watch.clone(), shutdown.child_token(), handler.clone());
         let task = connections.tasks.spawn(serve);
         connections.open.insert(task.id(), (watch, task));
     }

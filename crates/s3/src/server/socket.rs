@@ -1,9 +1,10 @@
-//! The socket as hyper sees it. It tells the [`Watch`] when the client stops taking bytes.
+//! The two layers around a connection's TLS, if it has any.
 //!
-//! It also sends the `100 Continue` that hyper leaves out when a body is empty. Without it botocore misreads
-//! the next response on the connection.
+//! Below it, [`Watched`] tells the [`Watch`] when the client stops taking bytes. Above it, [`Socket`] sends the
+//! `100 Continue` that hyper leaves out when a body is empty. Without that botocore misreads the next response
+//! on the connection.
 
-use std::io::{IoSlice, Result};
+use std::io::{ErrorKind, IoSlice, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -12,19 +13,35 @@ use tokio::net::TcpStream;
 
 use super::watch::{Wait, Watch};
 
-pub struct Socket<'a> {
-    stream: &'a mut TcpStream,
-    watch: &'a Watch,
-    /// What must go out before hyper's next byte.
-    preamble: &'static [u8],
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+
+pub struct Watched<'a> {
+    pub stream: &'a mut TcpStream,
+    pub watch: &'a Watch,
 }
 
-impl<'a> Socket<'a> {
-    pub fn new(stream: &'a mut TcpStream, watch: &'a Watch) -> Self {
-        Self { stream, watch, preamble: &[] }
+impl AsyncRead for Watched<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<Result<()>> {
+        Pin::new(&mut *self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Watched<'_> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
-    fn poll_watched(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
         let poll = Pin::new(&mut *self.stream).poll_write_vectored(cx, slices);
         match poll {
             Poll::Pending => self.watch.begin(Wait::Write),
@@ -32,6 +49,32 @@ impl<'a> Socket<'a> {
             Poll::Ready(Err(_)) => {}
         }
         poll
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut *self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut *self.stream).poll_shutdown(cx)
+    }
+}
+
+/// The connection as hyper sees it.
+pub struct Socket<'a> {
+    stream: Box<dyn Stream + 'a>,
+    watch: &'a Watch,
+    /// What must go out before hyper's next byte.
+    preamble: &'static [u8],
+}
+
+impl<'a> Socket<'a> {
+    pub fn new(stream: impl Stream + 'a, watch: &'a Watch) -> Self {
+        Self { stream: Box::new(stream), watch, preamble: &[] }
     }
 }
 
@@ -41,7 +84,11 @@ impl AsyncRead for Socket<'_> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<Result<()>> {
-        Pin::new(&mut *self.stream).poll_read(cx, buffer)
+        match ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)) {
+            // Many clients close without TLS's last word. HTTP's own framing shows a body that is cut short.
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+            read => Poll::Ready(read),
+        }
     }
 }
 
@@ -59,10 +106,10 @@ impl AsyncWrite for Socket<'_> {
             self.preamble = b"HTTP/1.1 100 Continue\r\n\r\n";
         }
         while let preamble @ [_, ..] = self.preamble {
-            let written = ready!(self.poll_watched(cx, &[IoSlice::new(preamble)]))?;
+            let written = ready!(Pin::new(&mut self.stream).poll_write(cx, preamble))?;
             self.preamble = &preamble[written..];
         }
-        self.poll_watched(cx, slices)
+        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -70,10 +117,10 @@ impl AsyncWrite for Socket<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut *self.stream).poll_flush(cx)
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut *self.stream).poll_shutdown(cx)
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -39,7 +39,7 @@ impl Server {
         let limits = Limits { max_connections, client_timeout: Duration::from_secs(3600) };
         Self {
             address,
-            task: tokio::spawn(serve_http(listener, limits, shutdown.clone(), move |request, _| {
+            task: tokio::spawn(serve_http(listener, None, limits, shutdown.clone(), move |request, _| {
                 handle(request)
             })),
             shutdown,
