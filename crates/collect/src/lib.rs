@@ -7,6 +7,7 @@ mod accept;
 mod collector;
 mod crew;
 mod cycle;
+mod instructions;
 mod jobs;
 mod mark;
 mod repair;

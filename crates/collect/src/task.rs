@@ -10,7 +10,7 @@ use onefold_block::{Address, DiskId, Epoch, Error, Result, RunId};
 use onefold_control::{Survey, Verdict};
 use onefold_disk::Disk;
 use onefold_engine::{Expansion, Pass, Span};
-use onefold_objects::Objects;
+use onefold_objects::{Instruction, Objects};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ pub enum Task {
     Roots(Epoch),
     Census(Epoch),
     Buckets,
+    CarryOut(Box<Instruction>),
     Inquire(Inquiry),
     Poll(Ticket),
 
@@ -92,6 +93,7 @@ impl Collector {
                 }
                 Task::Census(epoch) => answer(engine.census(epoch).await),
                 Task::Buckets => answer(async { self.objects()?.bucket_usage().await.map_err(stored) }.await),
+                Task::CarryOut(instruction) => answer(self.carry_out(&instruction).await),
                 Task::Inquire(inquiry) => answer(self.begin_job(inquiry)),
                 Task::Poll(ticket) => answer(Ok(self.jobs.poll(ticket))),
                 Task::Expand(parents) => answer(self.expand(parents).await),

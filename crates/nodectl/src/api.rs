@@ -237,6 +237,9 @@ pub struct Buckets {
 #[derive(Serialize, Deserialize)]
 pub struct Bucket {
     pub name: String,
+    /// The name of its owner.
+    pub account: String,
+    pub quota_bytes: Option<u64>,
     pub objects: u64,
     /// Of objects, and of the parts of unfinished uploads.
     pub logical_bytes: u64,

@@ -11,6 +11,7 @@ use clap::{Args, Parser, Subcommand};
 use onefold_derrick::Racks;
 use serde::Serialize;
 
+use crate::accounts::{AccountCommand, BucketCommand, KeyCommand};
 use crate::api::{self, Begun, Job, Requested, Status};
 use crate::auth::AdminKey;
 use crate::client::Client;
@@ -57,6 +58,12 @@ enum Command {
     /// The cluster's settings
     #[command(subcommand)]
     Cluster(ClusterCommand),
+    /// Accounts, which own buckets
+    #[command(subcommand)]
+    Account(AccountCommand),
+    /// The access keys of accounts
+    #[command(subcommand)]
+    Key(KeyCommand),
     /// The buckets of every account
     #[command(subcommand)]
     Bucket(BucketCommand),
@@ -154,12 +161,6 @@ fn racks() -> impl TypedValueParser<Value = Racks> {
     names.map(|name| if name == "spread" { Racks::Spread } else { Racks::Together })
 }
 
-#[derive(Subcommand)]
-enum BucketCommand {
-    /// Show each one with its objects and bytes
-    List,
-}
-
 #[derive(Args)]
 struct Waiting {
     /// Return once the work has been asked for
@@ -216,7 +217,9 @@ async fn run(Arguments { admin, ca, json, command }: Arguments) -> Result<()> {
         Command::Cluster(ClusterCommand::Set { survive, racks, waiting }) => {
             print(json, &shape::set(&client, survive, racks, waiting.no_wait).await?, show::safety)
         }
-        Command::Bucket(BucketCommand::List) => print(json, &client.get(api::BUCKETS).await?, show::buckets),
+        Command::Account(command) => command.run(&client, json).await,
+        Command::Key(command) => command.run(&client, json).await,
+        Command::Bucket(command) => command.run(&client, json).await,
         Command::Gc(Waiting { no_wait }) => match client.post(api::GC).await? {
             requested if no_wait => {
                 print(json, &requested, |_| "A cycle will begin; `nodectl status` shows it".into())
@@ -279,7 +282,7 @@ async fn finish_job(client: &Client, json: bool, id: &str) -> Result<()> {
     }
 }
 
-fn print<T: Serialize>(json: bool, document: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
+pub fn print<T: Serialize>(json: bool, document: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
     let text = if json { serde_json::to_string_pretty(document)? } else { for_people(document) };
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -1,5 +1,7 @@
 //! The admin command line, and the admin API it speaks.
 
+pub mod access;
+mod accounts;
 pub mod api;
 pub mod auth;
 mod client;

@@ -4,9 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
 
-use crate::api::{
-    Bucket, Buckets, Collection, Cycle, Disk, DiskState, Health, Node, Progress, Repair, Role, Status, Usage,
-};
+use crate::api::{Collection, Cycle, Disk, DiskState, Health, Node, Progress, Repair, Role, Status, Usage};
 
 pub fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
@@ -140,12 +138,6 @@ pub fn nodes(nodes: &[Node]) -> String {
 
 pub fn disks(disks: &[Disk]) -> String {
     listing(["NODE", "DISK", "STATE", "USED", "FREE"], disks.iter().map(disk_row))
-}
-
-pub fn buckets(Buckets { buckets }: &Buckets) -> String {
-    let row =
-        |bucket: &Bucket| vec![bucket.name.clone(), bucket.objects.to_string(), size(bucket.logical_bytes)];
-    listing(["BUCKET", "OBJECTS", "SIZE"], buckets.iter().map(row))
 }
 
 pub fn fields<const N: usize>(fields: [(&str, String); N]) -> String {

@@ -4,14 +4,22 @@ use std::fmt;
 
 use onefold_block::record::Record;
 use onefold_block::{Domain, DomainId};
-use onefold_env::Random;
+use onefold_env::{Env, Random};
+use onefold_policy::Policy;
 use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AccountId(pub u64);
 
 impl AccountId {
     pub const ROOT: Self = Self(1);
+
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self).filter(|id| id.to_string() == text)
+    }
 }
 
 /// Twelve digits, the form that S3 clients expect of an account id.
@@ -26,7 +34,10 @@ pub struct Account {
     pub id: AccountId,
     pub name: String,
     pub(crate) domain: Domain,
-    pub(crate) keys: Vec<KeyPair>,
+    /// The first of the root account's is the root key.
+    pub(crate) keys: Vec<AccessKey>,
+    /// The most logical bytes that its buckets may hold.
+    pub quota: Option<u64>,
 }
 
 impl Record for Account {
@@ -35,15 +46,54 @@ impl Record for Account {
 }
 
 impl Account {
-    pub(crate) fn new(id: AccountId, name: &str, key: KeyPair, random: &Random) -> Self {
+    pub(crate) const ROOT_NAME: &str = "root";
+
+    pub(crate) fn new(id: AccountId, name: &str, key: KeyPair, env: &Env) -> Self {
         // Zero is the system's domain.
-        let domain = Domain { id: DomainId(random.u64().max(1)), key: random.bytes() };
-        Self { id, name: name.into(), domain, keys: vec![key] }
+        let domain = Domain { id: DomainId(env.random.u64().max(1)), key: env.random.bytes() };
+        let keys = vec![AccessKey::new(key, Timestamp::now(env))];
+        Self { id, name: name.into(), domain, keys, quota: None }
+    }
+
+    pub(crate) fn place_of(&self, access_key: &str) -> Option<usize> {
+        self.keys.iter().position(|key| key.pair.access_key == access_key)
     }
 
     pub fn secret_key(&self, access_key: &str) -> Option<&str> {
-        self.keys.iter().find(|key| key.access_key == access_key).map(|key| key.secret_key.as_str())
+        Some(&self.keys[self.place_of(access_key)?].pair.secret_key)
     }
+
+    /// A key keeps its limit for life.
+    pub fn limit(&self, access_key: &str) -> Option<&Limit> {
+        self.keys[self.place_of(access_key)?].limit.as_ref()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AccessKey {
+    pub pair: KeyPair,
+    pub limit: Option<Limit>,
+    pub created: Timestamp,
+    /// Set once it has been rotated.
+    pub expires: Option<Timestamp>,
+}
+
+impl AccessKey {
+    pub fn new(pair: KeyPair, created: Timestamp) -> Self {
+        Self { pair, limit: None, created, expires: None }
+    }
+
+    pub fn holds_at(&self, time: Timestamp) -> bool {
+        self.expires.is_none_or(|end| time < end)
+    }
+}
+
+/// How much of what its account may do a key may do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    ReadOnly,
+    WriteWithoutDelete,
+    Document(Policy),
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,9 +127,9 @@ mod tests {
 
     #[test]
     fn debug_output_holds_no_secret() {
-        let random = Random::seeded(1);
-        let key = KeyPair::generate(&random);
-        let account = Account::new(AccountId::ROOT, "root", key.clone(), &random);
+        let env = Env::simulated(1);
+        let key = KeyPair::generate(&env.random);
+        let account = Account::new(AccountId::ROOT, "root", key.clone(), &env);
         let shown = format!("{account:?}");
         assert!(shown.contains(&key.access_key));
         assert!(!shown.contains(&key.secret_key));

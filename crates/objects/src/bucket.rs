@@ -3,7 +3,7 @@
 use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, LockMode, Timestamp};
+use crate::{Access, AccountId, LockMode, Timestamp};
 
 /// Never reused, so a bucket inherits nothing from an earlier one of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct Bucket {
     pub versioning: Versioning,
     pub object_lock: bool,
     pub default_retention: Option<DefaultRetention>,
+    pub access: Access,
+    /// The most logical bytes that it may hold.
+    pub quota: Option<u64>,
 }
 
 impl Record for Bucket {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::bucket::Terms;
 use crate::catalog::{Deletion, State};
 use crate::ranges::{Call, Message, Miss, PATIENCE};
-use crate::{Account, Bucket, Objects, Refusal, Result};
+use crate::{Account, Bucket, Objects, Refusal, Result, Timestamp};
 
 #[derive(Serialize, Deserialize)]
 pub struct Checked<R> {
@@ -97,7 +97,12 @@ impl Objects {
     pub(crate) fn check_caller(&self, state: &State) -> Result<(), Refusal> {
         let Some(Caller { account, key }) = &self.caller else { return Ok(()) };
         let holds = |(key, current): (usize, &Arc<Account>)| {
-            Arc::ptr_eq(current, account) || current.keys.contains(&account.keys[key])
+            let key = &account.keys[key];
+            let key = match Arc::ptr_eq(current, account) {
+                true => Some(key),
+                false => current.keys.iter().find(|it| it.pair == key.pair),
+            };
+            key.is_some_and(|key| key.expires.is_none() || key.holds_at(Timestamp::now(&self.env)))
         };
         key.zip(state.accounts.get(&account.id)).is_some_and(holds).then_some(()).ok_or(Refusal::KeyRevoked)
     }

@@ -91,6 +91,7 @@ impl Objects {
         algorithm: Option<Algorithm>,
     ) -> Result<DataWriter> {
         self.ranges.require_room()?;
+        self.require_quota(bucket, size).await?;
         let (domain, hold) = (self.domain(bucket).await?, self.contents.hold());
         let writer = self.contents.under(hold.clone()).writer(&domain, size);
         Ok(DataWriter {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::catalog::{Edit, LastId, State};
 use crate::checked::Caller;
 use crate::{
-    Account, AccountId, Bucket, BucketId, Error, KeyPair, Objects, Refusal, Result, Timestamp, Versioning,
+    AccessKey, Account, AccountId, Bucket, BucketId, Error, KeyPair, Objects, Refusal, Result, Timestamp,
+    Versioning,
 };
 
 /// Every bucket is held in memory, so there must be a bound. It is AWS's default.
@@ -14,18 +15,22 @@ const BUCKETS_PER_ACCOUNT: usize = 10_000;
 impl Objects {
     /// A handle whose operations are refused once `account` no longer has this key.
     pub fn signed_with(&self, account: Arc<Account>, access_key: &str) -> Self {
-        let key = account.keys.iter().position(|key| key.access_key == access_key);
+        let key = account.place_of(access_key);
         Self { caller: Some(Caller { account, key }), ..self.clone() }
     }
 
     pub async fn root_key(&self) -> Result<Option<KeyPair>> {
-        self.read_fresh(|state| state.accounts.get(&AccountId::ROOT)?.keys.first().cloned()).await
+        self.read_fresh(|state| Some(state.accounts.get(&AccountId::ROOT)?.keys.first()?.pair.clone())).await
     }
 
-    /// Creates the root account, or replaces its key and keeps all else.
+    /// Creates the root account, or replaces the root key and keeps all else.
     pub async fn set_root_key(&self, key: KeyPair) -> Result<()> {
         let root = |state: &State| match state.accounts.get(&AccountId::ROOT) {
-            Some(root) => Account { keys: vec![key.clone()], ..Account::clone(root) },
+            Some(root) => {
+                let others = root.keys.iter().skip(1).filter(|it| it.pair.access_key != key.access_key);
+                let first = AccessKey::new(key.clone(), Timestamp::now(&self.env));
+                Account { keys: [first].into_iter().chain(others.cloned()).collect(), ..Account::clone(root) }
+            }
             None => self.new_root(&key),
         };
         self.edit(|state| put_account(state, root(state))).await.map(drop)
@@ -41,9 +46,7 @@ impl Objects {
     }
 
     pub async fn create_account(&self, name: &str, key: KeyPair) -> Result<Arc<Account>> {
-        let new =
-            |state: &State| Account::new(AccountId(state.next_id()), name, key.clone(), &self.env.random);
-        self.edit(|state| put_account(state, new(state))).await
+        self.edit(|state| put_account(state, self.new_account(state, name, &key)?)).await
     }
 
     pub async fn account_with_key(&self, access_key: &str) -> Result<Option<Arc<Account>>> {
@@ -53,6 +56,10 @@ impl Objects {
     /// The key may have been revoked, so act on the answer only through [`Self::signed_with`].
     pub fn cached_account_with_key(&self, access_key: &str) -> Option<Arc<Account>> {
         self.ranges.catalog.read(|state| state.by_access_key.get(access_key).cloned())
+    }
+
+    pub fn cached_account(&self, id: AccountId) -> Option<Arc<Account>> {
+        self.ranges.catalog.read(|state| state.accounts.get(&id).cloned())
     }
 
     pub async fn bucket(&self, name: &str) -> Result<Arc<Bucket>> {
@@ -96,11 +103,13 @@ impl Objects {
             versioning: Versioning::Off,
             object_lock: false,
             default_retention: None,
+            access: Default::default(),
+            quota: None,
         })
     }
 
     fn new_root(&self, key: &KeyPair) -> Account {
-        Account::new(AccountId::ROOT, "root", key.clone(), &self.env.random)
+        Account::new(AccountId::ROOT, Account::ROOT_NAME, key.clone(), &self.env)
     }
 
     pub(crate) async fn read_fresh<T>(&self, read: impl FnOnce(&State) -> T) -> Result<T> {
@@ -112,8 +121,8 @@ impl Objects {
     }
 }
 
-fn put_account(state: &State, account: Account) -> Result<(Vec<Edit>, Arc<Account>), Refusal> {
-    let mut holders = account.keys.iter().filter_map(|key| state.by_access_key.get(&key.access_key));
+pub(crate) fn put_account(state: &State, account: Account) -> Result<(Vec<Edit>, Arc<Account>), Refusal> {
+    let mut holders = account.keys.iter().filter_map(|key| state.by_access_key.get(&key.pair.access_key));
     if holders.any(|holder| holder.id != account.id) {
         return Err(Refusal::AccessKeyTaken);
     }

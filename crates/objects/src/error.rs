@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::PartNumber;
+use crate::{Declined, PartNumber};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -53,6 +53,10 @@ pub enum Refusal {
     KeyRevoked,
     #[error("the bucket belongs to another account")]
     NotOwner,
+    #[error("the write would exceed the quota of the bucket or of its account")]
+    QuotaExceeded,
+    #[error(transparent)]
+    Declined(#[from] Declined),
     #[error("the request reaches a range of keys that was lost; `nodectl verify` names it")]
     KeysLost,
 }

@@ -44,6 +44,9 @@ pub struct Item {
 #[derive(Serialize, Deserialize)]
 pub struct BucketUsage {
     pub name: String,
+    /// The name of its owner.
+    pub account: String,
+    pub quota: Option<u64>,
     pub objects: u64,
     /// Of objects, and of the parts of unfinished uploads.
     pub logical_bytes: u64,
@@ -121,12 +124,12 @@ impl Objects {
 
     /// Of every account, in order of name. The trees carry these sums, so no object is read.
     pub async fn bucket_usage(&self) -> Result<Vec<BucketUsage>> {
-        let buckets: Vec<_> = self
-            .read_fresh(|state| state.buckets.values().map(|it| (it.id, it.name.clone())).collect())
-            .await?;
-        let measure = |(id, name)| async move {
-            let tally = self.ranges.sweep(Space::objects(id).span(), Task::Measure).await?.tally;
-            Ok(BucketUsage { name, objects: tally.objects, logical_bytes: tally.bytes })
+        let buckets: Vec<_> = self.read_fresh(|state| state.buckets.values().cloned().collect()).await?;
+        let measure = |bucket: Arc<Bucket>| async move {
+            let tally = self.ranges.sweep(Space::objects(bucket.id).span(), Task::Measure).await?.tally;
+            let account = self.cached_account(bucket.owner).map(|it| it.name.clone()).unwrap_or_default();
+            let (name, quota) = (bucket.name.clone(), bucket.quota);
+            Ok(BucketUsage { name, account, quota, objects: tally.objects, logical_bytes: tally.bytes })
         };
         stream::iter(buckets).map(measure).buffered(BUCKETS_AT_ONCE).boxed().try_collect().await
     }

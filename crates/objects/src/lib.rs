@@ -4,6 +4,7 @@
 //! [`Objects`] is the way in. It moves an object's data itself, and sends only a small update or query to
 //! the owner of the object's key.
 
+mod access;
 mod account;
 mod assemble;
 mod bucket;
@@ -18,6 +19,7 @@ mod directory;
 mod error;
 mod etag;
 mod holding;
+mod instructions;
 mod inventory;
 mod layout;
 mod listing;
@@ -25,6 +27,7 @@ mod lost;
 mod multipart;
 mod objects;
 mod query;
+mod quota;
 mod ranges;
 mod salvage;
 mod service;
@@ -37,7 +40,9 @@ mod update;
 mod upload;
 mod version;
 
-pub use account::{Account, AccountId, KeyPair};
+pub use access::{Access, Acl, Grant, Grantee, Grants, Ownership, Permission, PublicAccessBlock};
+use account::AccessKey;
+pub use account::{Account, AccountId, KeyPair, Limit};
 pub use assemble::{ChosenPart, Completion};
 pub use bucket::{Bucket, BucketId, DefaultRetention, Versioning};
 pub use checksum::{Algorithm, Checksum, Digest, Hasher, Scheme, Scope};
@@ -46,6 +51,7 @@ pub use data::{Data, DataWriter, Role};
 pub use description::{Amendment, Attributes, Description, TagSet};
 pub use error::{Error, Refusal, Result};
 pub use etag::ETag;
+pub use instructions::{AccountView, Declined, Instruction, KeyView};
 pub use inventory::{BucketUsage, Inventory, Item};
 pub use listing::{Listing, Page};
 pub use lost::LostKeys;

@@ -136,6 +136,7 @@ impl Objects {
         change: Change,
         kept: Kept,
     ) -> Result<Option<Summary>> {
+        let _room = self.charge(bucket, change.new_bytes()).await?;
         let hold = kept.0.as_deref().filter(|_| change.has_addresses());
         self.ask_under(hold, bucket, Update { key, change }).await
     }

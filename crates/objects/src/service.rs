@@ -14,6 +14,7 @@ use onefold_meta::Maps;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::checked::Caller;
+use crate::quota::Meters;
 use crate::ranges::{Inbox, Ranges};
 use crate::sweep::Task;
 use crate::{Balance, Result, layout};
@@ -41,6 +42,7 @@ pub struct Service {
     pub(crate) ranges: Arc<Ranges>,
     pub(crate) contents: Contents,
     pub(crate) env: Env,
+    pub(crate) meters: Meters,
     _stop: DropGuard,
 }
 
@@ -111,7 +113,16 @@ impl Objects {
             stop: stop.clone(),
         });
         ranges.start(balance);
-        Self { service: Arc::new(Service { ranges, contents, env, _stop: stop.drop_guard() }), caller: None }
+        Self {
+            service: Arc::new(Service {
+                ranges,
+                contents,
+                env,
+                meters: Meters::default(),
+                _stop: stop.drop_guard(),
+            }),
+            caller: None,
+        }
     }
 
     /// Takes other nodes' messages of the metadata topic.

@@ -10,12 +10,12 @@ use onefold_collect::Inquiry;
 use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::Node;
-use onefold_nodectl::api;
 use onefold_nodectl::auth::AdminKey;
+use onefold_nodectl::{access, api};
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 
-use crate::{collection, damage, metrics, shape, status};
+use crate::{accounts, collection, damage, metrics, shape, status};
 
 pub struct Admin {
     /// Unset while the node starts.
@@ -77,7 +77,7 @@ impl Admin {
         let (node, path) = (self.node.get(), request.uri.path());
         let reads = [Method::GET, Method::HEAD].contains(&request.method);
         let is_allowed = match path {
-            api::ADD_DISK | api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE => {
+            api::ADD_DISK | api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE | access::PATH => {
                 request.method == Method::POST
             }
             api::GC | api::SCRUB => reads || request.method == Method::POST,
@@ -124,6 +124,10 @@ impl Admin {
             api::SHAPE => match api::from_query(query) {
                 Some(alteration) => refusable(shape::alter(node, alteration).await),
                 None => failure(StatusCode::BAD_REQUEST, "the query is not an alteration in hexadecimal"),
+            },
+            access::PATH => match api::from_query(query) {
+                Some(instruction) => refusable(accounts::carry_out(node, &self.env, instruction).await),
+                None => failure(StatusCode::BAD_REQUEST, "the query is not an instruction in hexadecimal"),
             },
             api::ADD_DISK => match api::from_query(query) {
                 Some(addition) => refusable(Ok(add_disk(node, addition).await)),

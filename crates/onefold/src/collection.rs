@@ -47,7 +47,13 @@ pub async fn request(node: &Node) -> Result<api::Requested> {
 }
 
 pub async fn buckets(node: &Node) -> Result<api::Buckets> {
-    let bucket = |BucketUsage { name, objects, logical_bytes }| api::Bucket { name, objects, logical_bytes };
+    let bucket = |BucketUsage { name, account, quota, objects, logical_bytes }| api::Bucket {
+        name,
+        account,
+        quota_bytes: quota,
+        objects,
+        logical_bytes,
+    };
     Ok(api::Buckets { buckets: node.collector.buckets().await?.into_iter().map(bucket).collect() })
 }
 

@@ -1,5 +1,6 @@
 //! The `onefold` daemon: settings, ports and signals around a node.
 
+mod accounts;
 mod admin;
 mod collection;
 mod config_file;

@@ -62,6 +62,25 @@ actions! {
 }
 
 impl Action {
+    /// Whether it reads or amends a version that exists, whose tags and ACL may then decide.
+    pub fn is_on_stored_version(self) -> bool {
+        use Action::*;
+        matches!(
+            self.on_named_version(),
+            GetObjectVersion
+                | GetObjectVersionAttributes
+                | GetObjectVersionAcl
+                | PutObjectVersionAcl
+                | GetObjectVersionTagging
+                | PutObjectVersionTagging
+                | DeleteObjectVersionTagging
+                | GetObjectRetention
+                | PutObjectRetention
+                | GetObjectLegalHold
+                | PutObjectLegalHold
+        )
+    }
+
     /// What a request that names a version needs instead.
     pub fn on_named_version(self) -> Self {
         match self {

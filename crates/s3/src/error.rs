@@ -101,6 +101,8 @@ impl From<Refusal> for Error {
             Refusal::KeysLost => {
                 return Self::custom("KeyRangeLost", StatusCode::INTERNAL_SERVER_ERROR, sentence);
             }
+            Refusal::QuotaExceeded => return Self::custom("QuotaExceeded", StatusCode::FORBIDDEN, sentence),
+            Refusal::Declined(_) => Code::InvalidRequest,
             Refusal::NoSuchBucket => Code::NoSuchBucket,
             Refusal::KeyRevoked => Code::InvalidAccessKeyId,
             Refusal::NotOwner => Code::AccessDenied,

@@ -140,7 +140,7 @@ impl Ranges {
         loop {
             let after = loaded.as_ref().map_or_else(|| self.catalog.version(), |state| state.version);
             let enforced = self.catalog.enforced.load(Ordering::SeqCst);
-            let Fetched::Changes { changes, enforced } =
+            let Fetched::Changes { changes, enforced, more } =
                 self.call(&Fetch::Changes { after, enforced }).await?
             else {
                 loaded = Some(self.load().await?);
@@ -151,11 +151,18 @@ impl Ranges {
                 let known = (state.version - after) as usize;
                 changes.iter().skip(known).try_for_each(|writes| state.advance(writes))
             };
-            let Some(mut loaded) = loaded else { return replay(&mut self.catalog.state.write()) };
-            replay(&mut loaded)?;
-            let mut state = self.catalog.state.write();
-            if loaded.version > state.version {
-                *state = loaded;
+            match &mut loaded {
+                Some(loaded) => replay(loaded)?,
+                None => replay(&mut self.catalog.state.write())?,
+            }
+            if more {
+                continue;
+            }
+            if let Some(loaded) = loaded {
+                let mut state = self.catalog.state.write();
+                if loaded.version > state.version {
+                    *state = loaded;
+                }
             }
             return Ok(());
         }

@@ -37,6 +37,7 @@ impl Record for Deletion {
 pub enum Edit {
     Issue(LastId),
     PutAccount(Arc<Account>),
+    RemoveAccount(AccountId),
     PutBucket(Arc<Bucket>),
     RemoveBucket(Arc<Bucket>),
     SetDeletion(BucketId, Option<Deletion>),
@@ -47,6 +48,7 @@ impl Edit {
         let (key, value) = match self {
             Self::Issue(last) => (Bytes::from_static(layout::LAST_ID), Some(last.encode())),
             Self::PutAccount(account) => (layout::account(account.id), Some(account.encode())),
+            Self::RemoveAccount(id) => (layout::account(*id), None),
             Self::PutBucket(bucket) => (layout::bucket(&bucket.name), Some(bucket.encode())),
             Self::RemoveBucket(bucket) => (layout::bucket(&bucket.name), None),
             Self::SetDeletion(id, deletion) => (layout::deletion(*id), deletion.as_ref().map(Record::encode)),
@@ -68,6 +70,14 @@ pub struct State {
 impl State {
     pub fn next_id(&self) -> u64 {
         self.last_id.max(AccountId::ROOT.0) + 1
+    }
+
+    /// By its name or its id.
+    pub fn account(&self, name: &str) -> Option<&Arc<Account>> {
+        match AccountId::parse(name) {
+            Some(id) => self.accounts.get(&id),
+            None => self.accounts.values().find(|account| account.name == name),
+        }
     }
 
     pub fn bucket(&self, name: &str) -> Result<Arc<Bucket>, Refusal> {
@@ -104,28 +114,35 @@ impl State {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         let unknown = || Error::Damaged("the catalog has an entry of an unknown kind".into());
         let (kind, name) = key.split_at_checked(layout::ACCOUNTS.len()).ok_or_else(unknown)?;
-        let bucket_id = || name.try_into().map(|id| BucketId(u64::from_be_bytes(id))).map_err(|_| unknown());
+        let id = || name.try_into().map(u64::from_be_bytes).map_err(|_| unknown());
         match (kind, value) {
             (layout::LAST_ID, Some(value)) => self.last_id = LastId::decode(value)?.0,
             (layout::ACCOUNTS, Some(value)) => self.put_account(Account::decode(value)?.into()),
+            (layout::ACCOUNTS, None) => self.remove_account(AccountId(id()?)),
             (layout::BUCKETS, Some(value)) => {
                 let bucket = Bucket::decode(value)?;
                 self.buckets.insert(bucket.name.clone(), bucket.into());
             }
             (layout::BUCKETS, None) => drop(self.buckets.remove(&*String::from_utf8_lossy(name))),
             (layout::DELETIONS, Some(value)) => {
-                self.deletions.insert(bucket_id()?, Deletion::decode(value)?);
+                self.deletions.insert(BucketId(id()?), Deletion::decode(value)?);
             }
-            (layout::DELETIONS, None) => drop(self.deletions.remove(&bucket_id()?)),
+            (layout::DELETIONS, None) => drop(self.deletions.remove(&BucketId(id()?))),
             _ => return Err(unknown()),
         }
         Ok(())
     }
 
     fn put_account(&mut self, account: Arc<Account>) {
-        if let Some(old) = self.accounts.insert(account.id, account.clone()) {
-            self.by_access_key.retain(|_, holder| holder.id != old.id);
+        self.remove_account(account.id);
+        let keys = account.keys.iter().map(|key| (key.pair.access_key.clone(), account.clone()));
+        self.by_access_key.extend(keys);
+        self.accounts.insert(account.id, account);
+    }
+
+    fn remove_account(&mut self, id: AccountId) {
+        if self.accounts.remove(&id).is_some() {
+            self.by_access_key.retain(|_, holder| holder.id != id);
         }
-        self.by_access_key.extend(account.keys.iter().map(|key| (key.access_key.clone(), account.clone())));
     }
 }

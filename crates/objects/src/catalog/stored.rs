@@ -15,6 +15,8 @@ use crate::ranges::{Call, Held, Miss};
 
 const JOURNAL_LEN: u64 = if cfg!(test) { 4 } else { 256 };
 const PAGE_LEN: usize = if cfg!(test) { 3 } else { 2000 };
+/// An answer ends once it is this long, since a bucket's settings and an account's keys may be long.
+const ANSWER_BYTES: usize = 1 << 20;
 
 /// A key, and its new value if it is to have one.
 pub type Write = (Bytes, Option<Bytes>);
@@ -96,6 +98,7 @@ pub enum Fetched {
     Changes {
         changes: Vec<Vec<Write>>,
         enforced: u64,
+        more: bool,
     },
     /// The journal no longer reaches back that far.
     Forgotten,
@@ -121,21 +124,27 @@ impl Call for Fetch {
             Self::Changes { after, .. } if after + JOURNAL_LEN < version => Ok(Fetched::Forgotten),
             Self::Changes { after, enforced } => {
                 let enforced = held.enforced.fetch_max(enforced, Ordering::Relaxed);
-                let mut changes = Vec::new();
+                let (mut changes, mut len) = (Vec::new(), 0);
                 let mut entries = view.scan(&layout::journal(after + 1), &layout::journal(version + 1));
                 while after + (changes.len() as u64) < version
                     && let Some((_, value)) = entries.next().await?
                 {
+                    if len >= ANSWER_BYTES {
+                        return Ok(Fetched::Changes { changes, enforced, more: true });
+                    }
+                    len += value.bytes.len();
                     changes.push(Journalled::decode(&value.bytes)?.0);
                 }
-                Ok(Fetched::Changes { changes, enforced })
+                Ok(Fetched::Changes { changes, enforced, more: false })
             }
             Self::Page { ref from } => {
                 let (mut entries, mut writes) = (view.scan(from, &end_of(layout::CATALOG)), Vec::new());
+                let mut len = 0;
                 while let Some((key, value)) = entries.next().await? {
-                    if writes.len() == PAGE_LEN {
+                    if writes.len() == PAGE_LEN || len >= ANSWER_BYTES {
                         return Ok(Fetched::Page { version, writes, more: Some(key) });
                     }
+                    len += value.bytes.len();
                     writes.push((key, Some(value.bytes)));
                 }
                 Ok(Fetched::Page { version, writes, more: None })

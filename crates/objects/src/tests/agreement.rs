@@ -26,7 +26,7 @@ async fn a_revoked_key_is_refused_at_once_through_a_node_that_had_cached_it() {
             nodes[0].objects.create_bucket(AccountId::ROOT, name, "").await.unwrap();
         }
         let Store { objects, bucket, world } = &nodes[1];
-        objects.put(bucket, key("z"), data, Vec::new(), Conditions::default()).await.unwrap();
+        objects.put(bucket, key("z"), data, Default::default(), Conditions::default()).await.unwrap();
         assert_eq!(objects.buckets(AccountId::ROOT).await.unwrap().len(), 7);
 
         let freeze = async {

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use hex_simd::AsciiCase;
 use onefold_block::record::Record;
 use onefold_block::{Domain, DomainId};
+use onefold_policy::{Holder, Policy};
 
 use super::*;
 use crate::catalog::{Deletion, LastId};
@@ -53,8 +54,18 @@ fn entries_keep_their_places() {
 #[test]
 fn the_catalog_keeps_its_format() {
     let domain = Domain { id: DomainId(9), key: [0xaa; 32] };
-    let account = Account { id: AccountId(1), name: "n".into(), domain, keys: vec![key_pair("k")] };
-    assert_stored_as(account, &format!("01 01 016e 09 {} 01 016b 06736563726574", "aa".repeat(32)));
+    let policy = r#"{"Statement":{"Effect":"Deny","Action":"*","Resource":"*"}}"#;
+    let limit = Some(Limit::Document(Policy::parse(policy, Holder::Key).unwrap()));
+    let key = AccessKey { pair: key_pair("k"), limit, created: Timestamp(3), expires: Some(Timestamp(4)) };
+    let account = Account { id: AccountId(1), name: "n".into(), domain, keys: vec![key], quota: Some(5) };
+    let key = format!("016b 06736563726574 0102 3b{} 03 0104", hex(policy.as_bytes()));
+    assert_stored_as(account, &format!("01 01 016e 09 {} 01 {key} 0105", "aa".repeat(32)));
+    let access = Access {
+        policy: None,
+        grants: Some(vec![Grant::full_control(AccountId(6))]),
+        ownership: Some(Ownership::BucketOwnerPreferred),
+        block: Some(PublicAccessBlock { ignore_acls: true, ..Default::default() }),
+    };
     let bucket = Bucket {
         id: BucketId(2),
         name: "b".into(),
@@ -65,8 +76,13 @@ fn the_catalog_keeps_its_format() {
         versioning: Versioning::Suspended,
         object_lock: true,
         default_retention: Some(DefaultRetention::Years(LockMode::Governance, 7)),
+        access,
+        quota: Some(8),
     };
-    assert_stored_as(bucket, "01 02 0162 01 fd00505c18a3010000 0172 03 02 01 01010007");
+    assert_stored_as(
+        bucket,
+        "01 02 0162 01 fd00505c18a3010000 0172 03 02 01 01010007 00 0101000604 0101 0100010000 0108",
+    );
     assert_stored_as(LastId(5), "01 05");
     assert_stored_as(Deletion::Closed(7), "01 00 07");
     assert_stored_as(Deletion::Removed, "01 01");
