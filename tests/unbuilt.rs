@@ -10,12 +10,10 @@ const TAGS: &str = "<Tagging><TagSet><Tag><Key>a</Key><Value>b</Value></Tag></Ta
 async fn unbuilt_operations_are_not_implemented() {
     let bucket = Bucket::with_old().await;
     let rule = "<Rule><Filter/><Status>Enabled</Status><Expiration><Days>1</Days></Expiration></Rule>";
-    let cors = "<CORSRule><AllowedMethod>GET</AllowedMethod><AllowedOrigin>*</AllowedOrigin></CORSRule>";
     let retention = "<Mode>COMPLIANCE</Mode><RetainUntilDate>2099-01-01T00:00:00Z</RetainUntilDate>";
     for (key, resource, document) in [
         ("", "versioning", "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"),
         ("", "lifecycle", &format!("<LifecycleConfiguration>{rule}</LifecycleConfiguration>")),
-        ("", "cors", &format!("<CORSConfiguration>{cors}</CORSConfiguration>")),
         ("", "policy", r#"{"Version":"2012-10-17","Statement":[]}"#),
         ("", "tagging", TAGS),
         ("old", "tagging", TAGS),

@@ -21,8 +21,8 @@ pub use port::Port;
 pub use process::{Exit, Process, Usage, holds_open};
 pub use rustls::version::{TLS12, TLS13};
 pub use s3::{
-    Auth, Checksum, Client, Flaw, Keys, Payload, Request, Response, Signed, Wire, Xml, content_md5, etag_of,
-    multipart_etag_of, now, sha256_hex,
+    Auth, Checksum, Client, Flaw, Form, Keys, Payload, Request, Response, Signed, Version, Wire, Xml,
+    content_md5, etag_of, multipart_etag_of, now, sha256_hex,
 };
 pub use store::{Setup, Store, evict};
 pub use tls::{Authority, Pair};

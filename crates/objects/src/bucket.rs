@@ -3,7 +3,7 @@
 use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, AccountId, LockMode, Timestamp};
+use crate::{Access, AccountId, CorsRule, LockMode, Timestamp};
 
 /// Never reused, so a bucket inherits nothing from an earlier one of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,6 +17,7 @@ pub struct Bucket {
     pub created: Timestamp,
     /// The region that its creator named, or empty. It places nothing.
     pub region: String,
+    pub cors: Vec<CorsRule>,
     /// Counts the changes to its settings.
     pub revision: u64,
     pub versioning: Versioning,

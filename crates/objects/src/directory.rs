@@ -99,6 +99,7 @@ impl Objects {
             owner,
             created: Timestamp::now(&self.env),
             region: region.into(),
+            cors: Vec::new(),
             revision: 0,
             versioning: Versioning::Off,
             object_lock: false,

@@ -1,15 +1,15 @@
-//! What must hold of a request before s3s is asked whether its signature is right.
+//! What must hold of a request before its signature is checked.
 //!
-//! s3s would take anonymous requests, honour `x-amz-*` headers that the signature leaves out, accept a
-//! presigned URL of any lifetime, and buffer a POST form before authorizing it. None of those gets past here.
+//! s3s, which checks version 4, would honour `x-amz-*` headers that the signature leaves out, accept a presigned
+//! URL of any lifetime, and buffer a POST form before authorizing it. None of those gets past here.
 
-use http::Method;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::AUTHORIZATION;
 
 use crate::error::{Error, Result, error};
 use crate::head::{Head, header_text};
+use crate::{form, sigv2};
 
-const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const MAX_LIFETIME_SECONDS: u64 = 7 * 24 * 60 * 60;
 
 pub const CONTENT_SHA256: &str = "x-amz-content-sha256";
@@ -27,44 +27,77 @@ pub fn is_signature_parameter(name: &str) -> bool {
     SIGNATURE_PARAMETERS.contains(&name)
 }
 
-/// What a request says about its SigV4 signature, none of it proven yet.
-pub struct Claim<'a> {
+/// What a request says about its signature, none of it proven yet.
+pub enum Claim<'a> {
+    V4(V4<'a>),
+    V2(sigv2::Claim<'a>),
+    Form(form::Claim<'a>),
+}
+
+impl<'a> Claim<'a> {
+    pub fn access_key(&self) -> &'a str {
+        match self {
+            Self::V4(claim) => claim.access_key,
+            Self::V2(claim) => claim.access_key,
+            Self::Form(claim) => claim.access_key,
+        }
+    }
+
+    /// Version 2 names none.
+    pub fn region(&self) -> Option<&'a str> {
+        match self {
+            Self::V4(claim) => Some(claim.region),
+            Self::V2(_) => None,
+            Self::Form(claim) => claim.scope.map(|(_, region)| region),
+        }
+    }
+}
+
+pub struct V4<'a> {
     pub access_key: &'a str,
     /// `date/region/s3/aws4_request`
     pub scope: &'a str,
-    pub region: &'a str,
+    region: &'a str,
     pub time: &'a str,
     pub signature: &'a str,
     signed_headers: &'a str,
 }
 
-pub fn admit(head: &Head) -> Result<Claim<'_>> {
-    let form =
-        |value: &[u8]| value.get(..19).is_some_and(|kind| kind.eq_ignore_ascii_case(b"multipart/form-data"));
-    if head.method == Method::POST
-        && head.headers.get(CONTENT_TYPE).is_some_and(|value| form(value.as_bytes()))
-    {
-        return Err(error!(NotImplemented, "POST forms are not implemented."));
+/// For any request but an upload from a form. None if it is anonymous.
+pub fn admit(head: &Head) -> Result<Option<Claim<'_>>> {
+    if form::has_form_type(head) {
+        return Err(error!(MethodNotAllowed, "A form is posted to a bucket, with no key and no query."));
     }
     let authorization = head.header(AUTHORIZATION)?.filter(|value| !value.is_empty());
-    if head.parameter("Signature").is_some() || authorization.is_some_and(|value| value.starts_with("AWS ")) {
-        return Err(error!(NotImplemented, "Signature version 2 is not implemented. Use {ALGORITHM}."));
-    }
-    let claim = match (authorization, head.parameters.iter().any(|(name, _)| is_signature_parameter(name))) {
-        (Some(authorization), false) => Claim::from_header(head, authorization)?,
-        (None, true) => Claim::from_query(head)?,
-        (None, false) => return Err(error!(AccessDenied, "Anonymous requests are refused.")),
-        (Some(_), true) => return Err(error!(InvalidArgument, "Sign by header or by query, not by both.")),
+    let has = |names: &[&str]| head.parameters.iter().any(|(name, _)| names.contains(&name.as_str()));
+    let claim = match (authorization, has(&SIGNATURE_PARAMETERS), has(&sigv2::PARAMETERS)) {
+        (None, false, false) => return Ok(None),
+        (Some(authorization), false, false) => match authorization.strip_prefix(sigv2::SCHEME) {
+            Some(credentials) => Claim::V2(sigv2::Claim::from_header(head, credentials)?),
+            None => Claim::V4(V4::from_header(head, authorization)?),
+        },
+        (None, true, false) => Claim::V4(V4::from_query(head)?),
+        (None, false, true) => Claim::V2(sigv2::Claim::from_query(head)?),
+        _ => return Err(error!(InvalidArgument, "Sign once: by header or by query, in one version.")),
     };
-    claim.require_coverage(head)?;
-    Ok(claim)
+    if let Claim::V4(claim) = &claim {
+        claim.require_coverage(head)?;
+    }
+    Ok(Some(claim))
 }
 
-impl<'a> Claim<'a> {
+/// The access key, the scope, and the region in the scope.
+pub fn split_credential(credential: &str) -> Option<(&str, &str, &str)> {
+    let (access_key, scope) = credential.split_once('/')?;
+    let (_date, region) = scope.strip_suffix("/s3/aws4_request")?.split_once('/')?;
+    (!region.contains('/')).then_some((access_key, scope, region))
+}
+
+impl<'a> V4<'a> {
     fn from_header(head: &'a Head, authorization: &'a str) -> Result<Self> {
         let fields = authorization.strip_prefix(ALGORITHM).filter(|fields| fields.starts_with(' '));
-        let fields =
-            fields.ok_or_else(|| error!(InvalidArgument, "The only authorization type is {ALGORITHM}."))?;
+        let fields = fields
+            .ok_or_else(|| error!(InvalidArgument, "The authorization type must be {ALGORITHM} or AWS."))?;
         let time = head.header("x-amz-date")?.filter(|time| is_time(time));
         let time =
             time.ok_or_else(|| error!(AccessDenied, "A signed request needs a valid x-amz-date header."))?;
@@ -93,9 +126,8 @@ impl<'a> Claim<'a> {
     }
 
     fn new(credential: &'a str, signed_headers: &'a str, signature: &'a str, time: &'a str) -> Option<Self> {
-        let (access_key, scope) = credential.split_once('/')?;
-        let (_date, region) = scope.strip_suffix("/s3/aws4_request")?.split_once('/')?;
-        (!region.contains('/')).then_some(Self { access_key, scope, region, time, signature, signed_headers })
+        let (access_key, scope, region) = split_credential(credential)?;
+        Some(Self { access_key, scope, region, time, signature, signed_headers })
     }
 
     fn require_coverage(&self, head: &Head) -> Result<()> {
@@ -176,14 +208,13 @@ mod tests {
     }
 
     #[test]
-    fn only_one_sigv4_signature_is_admitted() {
+    fn only_one_signature_is_admitted_and_no_form() {
         let verdict = |line, headers: &[_]| code_of(admit(&Head::of(line, headers).unwrap()));
-        assert_eq!(verdict("GET /", &[]), "AccessDenied");
-        assert_eq!(verdict("GET /?Signature=x", &[]), "NotImplemented");
-        assert_eq!(verdict("GET /", &[("authorization", "AWS key:x")]), "NotImplemented");
+        assert_eq!(verdict("GET /?Signature=x", &[]), "AccessDenied");
+        assert_eq!(verdict("GET /?Signature=x", &[("authorization", "AWS key:x")]), "InvalidArgument");
         assert_eq!(
-            verdict("POST /bucket", &[("content-type", "Multipart/Form-Data; boundary=x")]),
-            "NotImplemented"
+            verdict("POST /bucket?delete", &[("content-type", "Multipart/Form-Data; boundary=x")]),
+            "MethodNotAllowed"
         );
         let both = presigned("60", "host", &[("authorization", "AWS4-HMAC-SHA256 x")]);
         assert_eq!(code_of(admit(&both)), "InvalidArgument");

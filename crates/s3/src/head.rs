@@ -11,8 +11,8 @@ use s3s::host::{S3Host, VirtualHost};
 use s3s::path::{ParseS3PathError, S3Path};
 
 use crate::error::{Result, error};
-use crate::percent;
 use crate::server::Peer;
+use crate::{percent, sigv2};
 
 /// The names under which `bucket.name` means a bucket. Any other host is path style.
 #[derive(Clone)]
@@ -60,6 +60,8 @@ pub struct Head {
     pub headers: HeaderMap,
     /// Empty at the level of the service.
     pub bucket: String,
+    /// Whether the host names the bucket, and not the path.
+    pub hosted: bool,
     /// UTF-8, and empty above the level of an object.
     pub key: Bytes,
     /// Decoded. No name comes twice.
@@ -98,7 +100,17 @@ impl Head {
         if let Some([(name, _), _]) = parameters.array_windows().find(|[a, b]| a.0 == b.0) {
             return Err(error!(InvalidArgument, "The parameter {name:?} is given twice."));
         }
-        Ok(Self { method, uri, headers, bucket, key, parameters, peer: peer.address, secure: peer.secure })
+        Ok(Self {
+            method,
+            uri,
+            headers,
+            bucket,
+            hosted: hosted.is_some(),
+            key,
+            parameters,
+            peer: peer.address,
+            secure: peer.secure,
+        })
     }
 
     pub fn level(&self) -> Level {
@@ -142,19 +154,28 @@ impl Head {
 
     /// Presigners move `x-amz-*` headers into the query, where the signature covers them. This moves them back.
     pub fn restore_hoisted_headers(&mut self) -> Result<()> {
-        let hoisted = |name: &str| name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"));
+        let is_v2 = self.parameter("Signature").is_some();
+        let is_content = |name: &str| sigv2::CONTENT_HEADERS.contains(&name);
+        let hoisted =
+            |name: &str| is_amz(name) || is_v2 && (is_content(name) || sigv2::PARAMETERS.contains(&name));
         for (name, value) in self.parameters.extract_if(.., |(name, _)| hoisted(name)) {
             let (Ok(header), Ok(value)) =
                 (HeaderName::try_from(&name), HeaderValue::try_from(value.into_bytes()))
             else {
                 return Err(error!(InvalidArgument, "The parameter {name:?} is not a valid header."));
             };
-            if !crate::guard::is_signature_parameter(&name) {
+            if is_content(&name) {
+                self.headers.entry(header).or_insert(value);
+            } else if is_amz(&name) && !crate::guard::is_signature_parameter(&name) {
                 self.headers.insert(header, value);
             }
         }
         Ok(())
     }
+}
+
+pub fn is_amz(name: &str) -> bool {
+    name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"))
 }
 
 pub fn key_too_long() -> crate::error::Error {

@@ -2,14 +2,16 @@
 //!
 //! A request passes through `server` (connections and timeouts), `head` (what it names), `signature` and
 //! `guard` (who sent it), `operation` (what it asks, and whether all of that is built) and one function of
-//! `ops`. `service` is that pipeline.
+//! `ops`. `service` is that pipeline. `form` turns a POST upload into a PutObject on the way.
 
 mod attributes;
 mod call;
 mod checksum;
 mod conditions;
+mod cors;
 mod description;
 mod error;
+mod form;
 mod guard;
 mod head;
 mod metrics;
@@ -21,6 +23,7 @@ mod response;
 mod server;
 mod service;
 mod signature;
+mod sigv2;
 mod unbuilt;
 mod version;
 mod xml;

@@ -7,15 +7,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use http::Request;
+use http::{Method, Request};
 use onefold_env::Env;
 use onefold_objects::{Account, Objects};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::Metrics;
 use crate::call::Call;
+use crate::cors::{self, Crossing};
 use crate::error::{Error, Result, error};
+use crate::form::{self, Form};
+use crate::guard::{self, Claim};
 use crate::head::{Domains, Head};
 use crate::operation::Operation;
 use crate::ops::bucket::DEFAULT_REGION;
@@ -23,7 +27,6 @@ use crate::payload::Payload;
 use crate::response::{RequestId, Response, header_value};
 use crate::server::{Limits, Peer, RequestBody, Tls, serve_http};
 use crate::signature::Verifier;
-use crate::{Metrics, guard};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -45,8 +48,9 @@ pub async fn serve(
     shutdown: CancellationToken,
 ) {
     let domains = Domains::new(&config.domains);
-    let verifier = Verifier::new(domains.clone());
-    let service = Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into() });
+    let verifier = Verifier::new(domains.clone(), env.clone());
+    let service =
+        Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into(), env });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
     serve_http(listener, config.tls, limits, shutdown, move |request, peer| {
         service.clone().respond(request, peer)
@@ -60,6 +64,21 @@ struct Service {
     verifier: Verifier,
     metrics: Metrics,
     next_id: AtomicU64,
+    env: Env,
+}
+
+/// Who has proved to have signed a request.
+struct Signer {
+    objects: Objects,
+    account: Arc<Account>,
+    in_default_region: bool,
+}
+
+/// What is known of a request however it ends.
+#[derive(Default)]
+struct Seen {
+    operation: Option<&'static str>,
+    crossing: Option<Crossing>,
 }
 
 impl Service {
@@ -67,8 +86,10 @@ impl Service {
         let started = Instant::now();
         let id = RequestId(self.next_id.fetch_add(1, Ordering::Relaxed));
         let uri = request.uri().clone();
-        let mut operation = "Unknown";
-        let mut response = self.answer(request, peer, &mut operation).await.unwrap_or_else(|error| {
+        let mut seen = Seen::default();
+        let answer = self.answer(request, peer, &mut seen).await;
+        let operation = seen.operation.unwrap_or("Unknown");
+        let mut response = answer.unwrap_or_else(|error| {
             let path = uri.path();
             match error.cause() {
                 Some(cause) => tracing::error!(request = %id, operation, ?path, error = %cause, "a request failed"),
@@ -76,48 +97,82 @@ impl Service {
             }
             error.into_response(path, id)
         });
+        if let Some(crossing) = seen.crossing {
+            Box::pin(crossing.add_headers(&self.objects, &mut response)).await;
+        }
         response.headers_mut().insert("x-amz-request-id", header_value(id));
         response.body_mut().report(id, self.metrics.sent.clone());
         self.metrics.observe(operation, response.status(), started.elapsed());
         response
     }
 
-    async fn answer(
-        &self,
-        request: Request<RequestBody>,
-        peer: Peer,
-        name: &mut &'static str,
-    ) -> Result<Response> {
+    async fn answer(&self, request: Request<RequestBody>, peer: Peer, seen: &mut Seen) -> Result<Response> {
         let (parts, body) = request.into_parts();
-        let mut head = Head::parse(parts, &self.domains, peer)?;
-
+        let head = Head::parse(parts, &self.domains, peer)?;
+        // The rare ways are boxed, so that they add nothing to the size of every request.
+        if head.method == Method::OPTIONS {
+            seen.operation = Some("PreflightRequest");
+            return Box::pin(cors::preflight(&self.objects, &head)).await;
+        }
+        seen.crossing = Crossing::of(&head)?;
+        if form::is_upload(&head) {
+            return Box::pin(self.take_form(head, body, seen)).await;
+        }
         let claim = guard::admit(&head)?;
-        let account = self.authenticate(&head, claim.access_key).await?;
-        let secret_key = account.secret_key(claim.access_key).ok_or_else(unknown_key)?;
-        let objects = self.objects.signed_with(account.clone(), claim.access_key);
-        let payload = Payload::new(&head, body, &claim, secret_key, self.metrics.received.clone())?;
-        let in_default_region = claim.region == DEFAULT_REGION;
+        let signer = self.authenticate(&head, claim.as_ref()).await?;
+        let secret_key = signer
+            .as_ref()
+            .zip(claim.as_ref())
+            .and_then(|(by, claim)| by.account.secret_key(claim.access_key()));
+        let payload =
+            Payload::new(&head, body, claim.as_ref().zip(secret_key), self.metrics.received.clone())?;
+        self.run(signer, head, payload, seen).await
+    }
 
+    async fn take_form(&self, mut head: Head, body: RequestBody, seen: &mut Seen) -> Result<Response> {
+        seen.operation = Some("PostObject");
+        let (form, mut file) = Form::read(&head, body, self.metrics.received.clone()).await?;
+        let signer = self.authenticate(&head, form.claim()?.map(Claim::Form).as_ref()).await?;
+        let answer = form.into_put(&mut head, &mut file, self.env.clock.now())?;
+        Ok(answer.after(self.run(signer, head, file, seen).await?))
+    }
+
+    async fn run(
+        &self,
+        signer: Option<Signer>,
+        mut head: Head,
+        payload: Payload,
+        seen: &mut Seen,
+    ) -> Result<Response> {
+        let Signer { objects, account, in_default_region } =
+            signer.ok_or_else(|| error!(AccessDenied, "Anonymous requests are refused."))?;
         head.restore_hoisted_headers()?;
         let operation = Operation::find(&head)?;
-        *name = operation.name;
+        seen.operation.get_or_insert(operation.name);
         operation.run(Call { objects: &objects, account, in_default_region, head, payload }).await
     }
 
     /// The cache may let a request go on, since its operation checks the key again. It never refuses one.
-    async fn authenticate(&self, head: &Head, access_key: &str) -> Result<Arc<Account>> {
-        if let Some(account) = self.objects.cached_account_with_key(access_key)
-            && self.verify(head, &account, access_key).await.is_ok()
-        {
-            return Ok(account);
-        }
-        let account = self.objects.account_with_key(access_key).await?.ok_or_else(unknown_key)?;
-        self.verify(head, &account, access_key).await?;
-        Ok(account)
+    async fn authenticate(&self, head: &Head, claim: Option<&Claim<'_>>) -> Result<Option<Signer>> {
+        let Some(claim) = claim else { return Ok(None) };
+        let account = match self.objects.cached_account_with_key(claim.access_key()) {
+            Some(account) if self.verify(head, &account, claim).await.is_ok() => account,
+            _ => {
+                let account =
+                    self.objects.account_with_key(claim.access_key()).await?.ok_or_else(unknown_key)?;
+                self.verify(head, &account, claim).await?;
+                account
+            }
+        };
+        let objects = self.objects.signed_with(account.clone(), claim.access_key());
+        let in_default_region = claim.region().is_none_or(|region| region == DEFAULT_REGION);
+        Ok(Some(Signer { objects, account, in_default_region }))
     }
 
-    async fn verify(&self, head: &Head, account: &Account, access_key: &str) -> Result<()> {
-        self.verifier.verify(head, access_key, account.secret_key(access_key).ok_or_else(unknown_key)?).await
+    async fn verify(&self, head: &Head, account: &Account, claim: &Claim<'_>) -> Result<()> {
+        self.verifier
+            .verify(head, claim, account.secret_key(claim.access_key()).ok_or_else(unknown_key)?)
+            .await
     }
 }
 

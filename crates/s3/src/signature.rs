@@ -1,4 +1,4 @@
-//! Has s3s check the signature of a request's head.
+//! Checks what a request claims. s3s does that for a head signed in version 4.
 //!
 //! s3s is shown no body, and no key but the one that the request claims, so it buffers nothing and cannot
 //! vouch for anyone else.
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::{Extensions, HeaderMap, Method, Uri};
+use onefold_env::Env;
 use s3s::auth::{S3Auth, SecretKey};
 use s3s::config::StaticConfigProvider;
 use s3s::route::S3Route;
@@ -15,19 +16,29 @@ use s3s::xml::{DeserializeContent, Deserializer};
 use s3s::{Body, S3, S3ErrorCode, S3Request, S3Response, S3Result};
 
 use crate::error::{Error, Result, error};
+use crate::guard::Claim;
 use crate::head::{Domains, Head};
 
 pub struct Verifier {
     domains: Domains,
+    env: Env,
     config: Arc<StaticConfigProvider>,
 }
 
 impl Verifier {
-    pub fn new(domains: Domains) -> Self {
-        Self { domains, config: Arc::default() }
+    pub fn new(domains: Domains, env: Env) -> Self {
+        Self { domains, env, config: Arc::default() }
     }
 
-    pub async fn verify(&self, head: &Head, access_key: &str, secret_key: &str) -> Result<()> {
+    pub async fn verify(&self, head: &Head, claim: &Claim<'_>, secret_key: &str) -> Result<()> {
+        match claim {
+            Claim::V4(claim) => self.verify_v4(head, claim.access_key, secret_key).await,
+            Claim::V2(claim) => claim.verify(head, secret_key, self.env.clock.now()),
+            Claim::Form(claim) => claim.verify(secret_key),
+        }
+    }
+
+    async fn verify_v4(&self, head: &Head, access_key: &str, secret_key: &str) -> Result<()> {
         let mut service = S3ServiceBuilder::new(Signed);
         service.set_config(self.config.clone());
         service.set_host(self.domains.clone());
@@ -58,8 +69,12 @@ fn explain(document: &[u8]) -> Result<()> {
             Ok(())
         }
         (Some(code), Some(message)) => Err(Error::new(code, message)),
-        _ => Err(error!(SignatureDoesNotMatch, "The signature is not right. Check the secret key.")),
+        _ => Err(mismatch()),
     }
+}
+
+pub fn mismatch() -> Error {
+    error!(SignatureDoesNotMatch, "The signature is not right. Check the secret key.")
 }
 
 struct OneKey {
@@ -119,14 +134,14 @@ mod tests {
 
     #[tokio::test]
     async fn in_any_region_only_the_right_key_is_verified() {
-        let verifier = Verifier::new(Domains::new(&[]));
+        let verifier = Verifier::new(Domains::new(&[]), Env::system());
         for region in ["us-east-1", "RegionOne", "my_rack.1", ""] {
             let (right, wrong) = (presigned(region, "secret"), presigned(region, "guess"));
-            assert_eq!(code_of(verifier.verify(&right, "KEY", "secret").await), "ok", "{region}");
-            assert_eq!(code_of(verifier.verify(&wrong, "KEY", "secret").await), "SignatureDoesNotMatch");
-            assert_eq!(code_of(verifier.verify(&right, "OTHER", "secret").await), "SignatureDoesNotMatch");
+            assert_eq!(code_of(verifier.verify_v4(&right, "KEY", "secret").await), "ok", "{region}");
+            assert_eq!(code_of(verifier.verify_v4(&wrong, "KEY", "secret").await), "SignatureDoesNotMatch");
+            assert_eq!(code_of(verifier.verify_v4(&right, "OTHER", "secret").await), "SignatureDoesNotMatch");
         }
         let unsigned = Head::of("GET /bucket/key", &[]).unwrap();
-        assert_eq!(code_of(verifier.verify(&unsigned, "KEY", "secret").await), "AccessDenied");
+        assert_eq!(code_of(verifier.verify_v4(&unsigned, "KEY", "secret").await), "AccessDenied");
     }
 }

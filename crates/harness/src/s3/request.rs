@@ -11,6 +11,8 @@ use super::{Flaw, Payload};
 pub enum Auth {
     Header,
     Presigned { expires_in_seconds: u64 },
+    HeaderV2,
+    PresignedV2 { expires_in_seconds: u64 },
     Anonymous,
 }
 

@@ -10,9 +10,9 @@ use sha2::Sha256;
 
 use super::digest::hex;
 use super::request::escape;
-use super::{Auth, Payload, Request, payload, sha256_hex};
+use super::{Auth, Payload, Request, payload, sha256_hex, sign_v2};
 
-const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+pub(super) const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
 #[derive(Clone)]
 pub struct Keys {
@@ -56,14 +56,17 @@ pub(super) struct Signer {
 
 /// The time, region and key under which one request and its chunks are signed.
 pub(super) struct Scope {
-    time: String,
-    name: String,
+    pub(super) time: String,
+    pub(super) name: String,
     key: Hmac<Sha256>,
 }
 
 impl Scope {
     pub(super) fn sign(&self, algorithm: &str, subject: &str) -> String {
-        let text = [algorithm, &self.time, &self.name, subject].join("\n");
+        self.sign_text(&[algorithm, &self.time, &self.name, subject].join("\n"))
+    }
+
+    pub(super) fn sign_text(&self, text: &str) -> String {
         hex(&self.key.clone().chain_update(text).finalize().into_bytes())
     }
 }
@@ -74,7 +77,8 @@ impl Signer {
     }
 
     pub(super) fn sign(&self, mut request: Request, host: &str) -> Signed {
-        let scope = self.scope(request.signed_at.unwrap_or_else(now));
+        let at = request.signed_at.unwrap_or_else(now);
+        let scope = self.scope(at);
         let credential = format!("{}/{}", self.keys.access, scope.name);
         add_headers(&mut request, host, &scope);
         request.headers.sort();
@@ -101,6 +105,10 @@ impl Signer {
                 request = request.unsigned_header("authorization", value);
             }
             Auth::Presigned { .. } => query = format!("{query}&X-Amz-Signature={signature}"),
+            Auth::HeaderV2 | Auth::PresignedV2 { .. } => {
+                (request, signature) = sign_v2::sign(request, &self.keys, at);
+                query = canonical_query(&request);
+            }
             Auth::Anonymous => signature.clear(),
         }
 
@@ -118,7 +126,7 @@ impl Signer {
         Signed { method, target, headers, body, signature }
     }
 
-    fn scope(&self, at: SystemTime) -> Scope {
+    pub(super) fn scope(&self, at: SystemTime) -> Scope {
         let time = humantime::format_rfc3339_seconds(at).to_string().replace(['-', ':'], "");
         let name = format!("{}/{}/s3/aws4_request", &time[..8], self.region);
         let mut cached = self.cached.lock().expect("no panic while signing");

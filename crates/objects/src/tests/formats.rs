@@ -72,6 +72,14 @@ fn the_catalog_keeps_its_format() {
         owner: AccountId(1),
         created: TIME,
         region: "r".into(),
+        cors: vec![CorsRule {
+            id: Some("i".into()),
+            origins: vec!["o".into()],
+            methods: vec!["m".into()],
+            headers: vec!["h".into()],
+            exposed: vec!["e".into()],
+            max_age_seconds: Some(9),
+        }],
         revision: 3,
         versioning: Versioning::Suspended,
         object_lock: true,
@@ -81,7 +89,8 @@ fn the_catalog_keeps_its_format() {
     };
     assert_stored_as(
         bucket,
-        "01 02 0162 01 fd00505c18a3010000 0172 03 02 01 01010007 00 0101000604 0101 0100010000 0108",
+        "01 02 0162 01 fd00505c18a3010000 0172 01 010169 01016f 01016d 010168 010165 0109 \
+         03 02 01 01010007 00 0101000604 0101 0100010000 0108",
     );
     assert_stored_as(LastId(5), "01 05");
     assert_stored_as(Deletion::Closed(7), "01 00 07");

@@ -2,6 +2,7 @@
 
 pub mod bucket;
 pub mod copy;
+pub mod cors;
 pub mod delete;
 pub mod list;
 pub mod multipart;
@@ -13,6 +14,7 @@ use crate::operation::Operation;
 pub static ALL: &[&[Operation]] = &[
     bucket::OPERATIONS,
     copy::OPERATIONS,
+    cors::OPERATIONS,
     delete::OPERATIONS,
     list::OPERATIONS,
     multipart::OPERATIONS,

@@ -1,10 +1,13 @@
-//! A request's body in any of SigV4's five forms, as plain bytes.
+//! A request's body in any of SigV4's five forms, or the file of a POST upload, as plain bytes.
 //!
 //! The end of a payload is reported only once its length, its hash or signatures, and its trailer have
 //! proved right. Until then its bytes are unproven.
 
 mod chunked;
+mod multipart;
 mod signing;
+
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use http::StatusCode;
@@ -18,6 +21,7 @@ use crate::guard::{CONTENT_SHA256, Claim};
 use crate::head::Head;
 use crate::server::RequestBody;
 use chunked::Decoder;
+pub use multipart::Preamble;
 use signing::Chain;
 pub use signing::{SigningKey, hex};
 
@@ -34,6 +38,7 @@ enum Form {
     Unsigned,
     Hashed { hash: Sha256, expected: [u8; 64] },
     Chunked(Box<Decoder>),
+    File(Box<multipart::File>),
 }
 
 pub struct Payload {
@@ -48,17 +53,20 @@ pub struct Payload {
 }
 
 impl Payload {
-    /// `claim` must have been verified with `secret_key`.
+    /// `signer` is a claim and the secret key with which it has been verified.
     pub fn new(
         head: &Head,
         body: RequestBody,
-        claim: &Claim,
-        secret_key: &str,
+        signer: Option<(&Claim, &str)>,
         received: Counter,
     ) -> Result<Self> {
         let trailer = head.header(TRAILER)?.map(str::to_ascii_lowercase);
-        let chain =
-            || Some(Chain::new(SigningKey::new(secret_key, claim.time, claim.scope), claim.signature));
+        let chain = || match signer {
+            Some((Claim::V4(claim), secret_key)) => {
+                Ok(Some(Chain::new(SigningKey::new(secret_key, claim.time, claim.scope), claim.signature)))
+            }
+            _ => Err(error!(InvalidRequest, "Signed chunks need a request that is signed in version 4.")),
+        };
         let mut len =
             body.size_hint().exact().filter(|_| head.headers.contains_key(http::header::CONTENT_LENGTH));
         let decoded_len = head.parsed_header(DECODED_LENGTH)?;
@@ -69,9 +77,9 @@ impl Payload {
             Ok::<_, Error>(Form::Chunked(Box::new(Decoder::new(len, chain, trailer))))
         };
         let form = match (head.header(CONTENT_SHA256)?, trailer) {
-            (Some("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"), None) => chunked(chain(), None)?,
+            (Some("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"), None) => chunked(chain()?, None)?,
             (Some("STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER"), trailer @ Some(_)) => {
-                chunked(chain(), trailer)?
+                chunked(chain()?, trailer)?
             }
             (Some("STREAMING-UNSIGNED-PAYLOAD-TRAILER"), trailer @ Some(_)) => chunked(None, trailer)?,
             (None | Some("UNSIGNED-PAYLOAD"), None) => Form::Unsigned,
@@ -89,7 +97,30 @@ impl Payload {
         Ok(Self { body, form, len, input: Bytes::new(), received, trailer: None })
     }
 
-    /// The length of an object or part, known and within bounds before any of it is read.
+    /// Reads a form's fields. From then on the payload is the form's file.
+    pub async fn read_to_file(&mut self, preamble: &mut Preamble) -> Result<()> {
+        let mut rest =
+            self.len.ok_or_else(|| error!(MissingContentLength, "A form needs a Content-Length."))?;
+        while let Some(mut piece) = self.next().await? {
+            rest -= piece.len() as u64;
+            if preamble.read(&mut piece)? {
+                self.form = Form::File(Box::new(preamble.file(rest + piece.len() as u64)));
+                self.input = piece;
+                return Ok(());
+            }
+        }
+        Err(multipart::malformed())
+    }
+
+    pub fn limit_file(&mut self, sizes: RangeInclusive<u64>) -> Result<()> {
+        if let Form::File(file) = &mut self.form {
+            self.len = Some(file.limit(sizes)?);
+        }
+        Ok(())
+    }
+
+    /// The length of an object or part, known and within bounds before any of it is read. A form's file may
+    /// prove up to 20 KiB shorter.
     pub fn data_len(&self) -> Result<u64> {
         match self.len {
             None => Err(error!(MissingContentLength, "An upload needs a Content-Length.")),
@@ -101,10 +132,13 @@ impl Payload {
     /// The next piece. Do not call it again after `None` or an error.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         loop {
-            if let Form::Chunked(decoder) = &mut self.form
-                && let Some(data) = decoder.decode(&mut self.input)?
-            {
-                return Ok(Some(data));
+            let decoded = match &mut self.form {
+                Form::Chunked(decoder) => decoder.decode(&mut self.input)?,
+                Form::File(file) => file.decode(&mut self.input)?,
+                Form::Unsigned | Form::Hashed { .. } => None,
+            };
+            if decoded.is_some() {
+                return Ok(decoded);
             }
             let Some(frame) = self.body.frame().await else { return self.finish().map(|()| None) };
             let Ok(bytes) = frame?.into_data() else { continue };
@@ -115,7 +149,7 @@ impl Payload {
                     hash.update(&bytes);
                     return Ok(Some(bytes));
                 }
-                Form::Chunked(_) => self.input = bytes,
+                Form::Chunked(_) | Form::File(_) => self.input = bytes,
             }
         }
     }
@@ -145,6 +179,7 @@ impl Payload {
                 }
             }
             Form::Chunked(decoder) => self.trailer = decoder.finish()?,
+            Form::File(file) => file.finish()?,
         }
         Ok(())
     }

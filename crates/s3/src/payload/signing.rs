@@ -32,6 +32,11 @@ impl SigningKey {
         Self { mac, time_and_scope: format!("\n{time}\n{scope}") }
     }
 
+    /// A form's policy is signed as it is, with no time or scope before it.
+    pub fn sign_policy(&self, policy: &str) -> [u8; 64] {
+        hex(self.mac.clone().chain_update(policy).finalize().into_bytes().into())
+    }
+
     pub fn sign(&self, algorithm: &str, lines: &[&[u8]]) -> [u8; 64] {
         let mac = self.mac.clone().chain_update(algorithm).chain_update(&self.time_and_scope);
         let mac = lines.iter().fold(mac, |mac, line| mac.chain_update("\n").chain_update(line));
