@@ -98,7 +98,11 @@ impl Verification {
         self.damaged_objects += u64::from(!is_sound);
         if !is_sound && self.damaged.len() < MOST_NAMED {
             let bucket = inventory.buckets.get(&item.bucket).map_or("(an unknown bucket)", String::as_str);
-            let note = if item.is_version { "" } else { " (a part of an unfinished upload)" };
+            let note = match item.id {
+                Some(id) => format!(" (version {id})"),
+                None if item.is_version => String::new(),
+                None => " (a part of an unfinished upload)".into(),
+            };
             self.damaged.push(format!("{bucket}/{}{note}", String::from_utf8_lossy(&item.key)));
         }
     }

@@ -69,6 +69,7 @@ pub enum Change {
     Collect(Epoch, Step),
     Loss(crate::Loss),
     Scrub(crate::ScrubStep),
+    CountTime(u64),
 }
 
 impl State {
@@ -109,6 +110,7 @@ impl State {
             Change::Alter { shape, alteration } => self.alter(shape, &alteration)?,
             Change::Loss(loss) => self.take_loss(loss)?,
             Change::Scrub(step) => self.scrub.take(step)?,
+            Change::CountTime(time) => self.counted_time = Some(time),
             Change::WantCollection => self.collection.wanted += 1,
             Change::Collect(epoch, step) => self.collection.take(epoch, step)?,
         }

@@ -21,6 +21,8 @@ pub struct Losses {
     pub gaps: Vec<Range<Vec<u8>>>,
     /// Counts the times that metadata was given up.
     pub accepted: u64,
+    /// The state's number when a tree last gave way. What a later generation of a log wrote is not lost.
+    pub pruned: u64,
     /// The root of the marks of the pointer blocks that garbage collection may pass over.
     pub blocks: Option<Address>,
     /// The latest runs found to be beyond repair. They give no dedup hits.
@@ -172,6 +174,7 @@ impl State {
                 let log = self.logs.get_mut(&range.log).filter(|log| log.root == Some(old));
                 log.ok_or(Error::Deposed)?.root = new;
                 self.losses.add_gaps(gaps);
+                self.losses.pruned = self.number;
                 self.reopen_after_loss(range.log);
             }
             Acceptance::Blocks { root, .. } => {

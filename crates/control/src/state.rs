@@ -37,6 +37,8 @@ pub struct State {
     pub upkeep: crate::Upkeep,
     pub losses: crate::Losses,
     pub scrub: crate::Scrub,
+    /// The time of day as the cluster has counted it, in milliseconds since 1970. No clock makes it leap.
+    pub counted_time: Option<u64>,
     /// Derived from the root key, so that any node can check an admin request while the metadata is down.
     pub admin_key: Option<[u8; 32]>,
     /// Those of replaced root keys, so that a node which restarts with one does not bring it back.

@@ -3,7 +3,7 @@
 use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, AccountId, CorsRule, LockMode, Timestamp};
+use crate::{Access, AccountId, CorsRule, DefaultRetention, Lifecycle, Refusal, TagSet, Timestamp};
 
 /// Never reused, so a bucket inherits nothing from an earlier one of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,14 +18,14 @@ pub struct Bucket {
     /// The region that its creator named, or empty. It places nothing.
     pub region: String,
     pub cors: Vec<CorsRule>,
-    /// Counts the changes to its settings.
-    pub revision: u64,
     pub versioning: Versioning,
     pub object_lock: bool,
     pub default_retention: Option<DefaultRetention>,
     pub access: Access,
     /// The most logical bytes that it may hold.
     pub quota: Option<u64>,
+    pub lifecycle: Lifecycle,
+    pub tags: TagSet,
 }
 
 impl Record for Bucket {
@@ -37,7 +37,6 @@ impl Record for Bucket {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Terms {
     pub id: BucketId,
-    pub revision: u64,
     pub owner: AccountId,
     pub versioning: Versioning,
     pub object_lock: bool,
@@ -45,9 +44,26 @@ pub struct Terms {
 }
 
 impl Bucket {
+    pub fn set_versioning(&mut self, versioning: Versioning) -> Result<(), Refusal> {
+        if self.object_lock && versioning != Versioning::Enabled {
+            return Err(Refusal::LockNeedsVersioning);
+        }
+        self.versioning = versioning;
+        Ok(())
+    }
+
+    /// There is no way back. The default binds only versions that are written from now on.
+    pub fn enable_lock(&mut self, default: Option<DefaultRetention>) -> Result<(), Refusal> {
+        if self.versioning != Versioning::Enabled {
+            return Err(Refusal::LockNeedsVersioning);
+        }
+        (self.object_lock, self.default_retention) = (true, default);
+        Ok(())
+    }
+
     pub(crate) fn terms(&self) -> Terms {
-        let Self { id, revision, owner, versioning, object_lock, default_retention, .. } = *self;
-        Terms { id, revision, owner, versioning, object_lock, default_retention }
+        let Self { id, owner, versioning, object_lock, default_retention, .. } = *self;
+        Terms { id, owner, versioning, object_lock, default_retention }
     }
 }
 
@@ -57,10 +73,4 @@ pub enum Versioning {
     Off,
     Enabled,
     Suspended,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DefaultRetention {
-    Days(LockMode, u32),
-    Years(LockMode, u32),
 }

@@ -23,6 +23,13 @@ pub struct Checked<R> {
     pub request: R,
 }
 
+impl<R> Checked<R> {
+    /// For the store's own work on a bucket as it is in this version. The request holds no address.
+    pub fn of_store(version: u64, bucket: &Bucket, request: R) -> Self {
+        Self { version, epoch: Epoch::default(), bucket: bucket.terms(), request }
+    }
+}
+
 /// The key that a request was signed with.
 #[derive(Clone)]
 pub struct Caller {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ETag, Refusal};
+use crate::{ETag, Governance, Refusal, VersionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tags {
@@ -23,6 +23,21 @@ impl Tags {
 pub struct Conditions {
     pub if_match: Option<Tags>,
     pub if_none_match: Option<Tags>,
+}
+
+/// A request to delete.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Removal {
+    /// The version to remove for good. Without one, a bucket that has versioning gets a delete marker.
+    pub version: Option<VersionId>,
+    pub conditions: Conditions,
+    pub governance: Governance,
+}
+
+impl From<Conditions> for Removal {
+    fn from(conditions: Conditions) -> Self {
+        Self { conditions, ..Self::default() }
+    }
 }
 
 impl Conditions {

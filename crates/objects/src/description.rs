@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Retention};
+use crate::{Governance, Refusal, Retention, Timestamp};
 
 /// Names and values that are stored with an object and handed back as they came.
 pub type Attributes = Vec<(String, String)>;
@@ -22,13 +22,20 @@ pub struct Description {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Amendment {
     Tags(TagSet),
+    Retention(Option<Retention>, Governance),
+    LegalHold(bool),
 }
 
 impl Amendment {
     /// Runs at the key's owner, under the key's lock.
-    pub(crate) fn apply(&self, description: &mut Description) -> Result<(), Refusal> {
+    pub(crate) fn apply(&self, description: &mut Description, now: Timestamp) -> Result<(), Refusal> {
         match self {
             Self::Tags(tags) => description.tags.clone_from(tags),
+            Self::Retention(retention, governance) => {
+                description.check_retention(*retention, now, *governance)?;
+                description.retention = *retention;
+            }
+            Self::LegalHold(on) => description.legal_hold = Some(*on),
         }
         Ok(())
     }

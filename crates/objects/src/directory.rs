@@ -77,6 +77,17 @@ impl Objects {
     }
 
     pub async fn create_bucket(&self, owner: AccountId, name: &str, region: &str) -> Result<Arc<Bucket>> {
+        self.create_bucket_with(owner, name, region, |_| Ok(())).await
+    }
+
+    /// The bucket never exists without the settings that `set_up` gives it.
+    pub async fn create_bucket_with(
+        &self,
+        owner: AccountId,
+        name: &str,
+        region: &str,
+        set_up: impl Fn(&mut Bucket) -> Result<(), Refusal>,
+    ) -> Result<Arc<Bucket>> {
         let decide = |state: &State| {
             match state.buckets.get(name) {
                 Some(bucket) if bucket.owner == owner => return Err(Refusal::BucketExists),
@@ -86,7 +97,8 @@ impl Objects {
                 }
                 None => {}
             }
-            let bucket = self.new_bucket(BucketId(state.next_id()), owner, name, region);
+            let mut bucket = self.new_bucket(BucketId(state.next_id()), owner, name, region);
+            set_up(Arc::make_mut(&mut bucket))?;
             Ok((vec![Edit::Issue(LastId(bucket.id.0)), Edit::PutBucket(bucket.clone())], bucket))
         };
         self.edit(decide).await
@@ -100,10 +112,11 @@ impl Objects {
             created: Timestamp::now(&self.env),
             region: region.into(),
             cors: Vec::new(),
-            revision: 0,
             versioning: Versioning::Off,
             object_lock: false,
             default_retention: None,
+            lifecycle: Default::default(),
+            tags: Vec::new(),
             access: Default::default(),
             quota: None,
         })

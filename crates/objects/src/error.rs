@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Declined, PartNumber};
+use crate::{Declined, PartNumber, Timestamp, VersionId};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -31,6 +31,22 @@ pub enum Refusal {
     TooManyBuckets,
     #[error("the key does not exist")]
     NoSuchKey,
+    #[error("the key does not exist")]
+    Deleted(VersionId),
+    #[error("the key has no such version")]
+    NoSuchVersion,
+    #[error("the version is a delete marker")]
+    IsDeleteMarker(VersionId, Timestamp),
+    #[error("the version is protected by Object Lock retention")]
+    Retained,
+    #[error("the version is under a legal hold")]
+    OnHold,
+    #[error("the retain-until date must be in the future")]
+    PastRetention,
+    #[error("the bucket does not have Object Lock")]
+    NoObjectLock,
+    #[error("a bucket with Object Lock must have versioning enabled")]
+    LockNeedsVersioning,
     #[error("a precondition does not hold")]
     PreconditionFailed,
     #[error("the upload does not exist; it may have been completed or aborted")]

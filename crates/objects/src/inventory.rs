@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, Place, Space, overlap};
 use crate::sweep::{Task, Tree};
-use crate::{Bucket, BucketId, Error, LostKeys, Objects, Result};
+use crate::{Bucket, BucketId, Error, LostKeys, Object, Objects, Rank, Result, Summary, VersionId};
 
 const BUCKETS_AT_ONCE: usize = 16;
 
@@ -32,11 +32,13 @@ pub struct Inventory {
     pub unmerged: BTreeSet<String>,
 }
 
-/// A version of an object, or an entry of an unfinished upload.
+/// A version of an object, or an entry that is none: a delete marker, an unfinished upload or a part.
 pub struct Item {
     pub bucket: BucketId,
     pub key: Bytes,
     pub is_version: bool,
+    /// Of a version, unless that is `null`.
+    pub id: Option<VersionId>,
     pub size: u64,
     pub root: Option<Address>,
 }
@@ -175,6 +177,19 @@ impl Inventory {
         Ok(ids)
     }
 
+    /// Whether the entries under a bucket's id show that it had versioning.
+    pub(crate) async fn has_versions(&self, id: BucketId) -> Result<bool> {
+        for mut entries in self.scan(Space::objects(id).span()) {
+            while let Some((entry, value)) = entries.next().await? {
+                let Some(rank) = Place::new(entry)?.rank() else { continue };
+                if rank != Rank::UNVERSIONED || Object::from_value(value)?.details.description.has_lock() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     fn scan(&self, wanted: Range<Bytes>) -> Vec<Cursor> {
         let mut cursors = Vec::new();
         for Tree { span, root } in &self.trees {
@@ -199,5 +214,7 @@ async fn next_item(mut entries: Cursor) -> onefold_block::Result<Option<(Item, C
     let Some((entry, value)) = entries.next().await? else { return Ok(None) };
     let (place, root) = (Place::new(entry)?, value.content.addresses().first().copied());
     let (bucket, key, is_version) = (place.bucket(), place.key(), value.tally.objects > 0);
-    Ok(Some((Item { bucket, key, is_version, size: value.tally.bytes, root }, entries)))
+    let id = is_version.then(|| Summary::of(&value)).transpose()?.map(|summary| summary.id);
+    let id = id.filter(|&id| id != VersionId::Null);
+    Ok(Some((Item { bucket, key, is_version, id, size: value.tally.bytes, root }, entries)))
 }

@@ -10,6 +10,7 @@
 //! 'o' bucket key 00 00 01 !rank         a version, newest first
 //! 'o' bucket key 00 00 02 upload        Upload
 //! 'o' bucket key 00 00 02 upload part   Part
+//! 'o' bucket key 00 00 03               the rank of the null version, if it has one
 //! 'u' bucket key 00 00 02 upload        the index that lists uploads without reading objects
 //! ```
 //!
@@ -23,7 +24,7 @@ use bytes::Bytes;
 use onefold_block::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, BucketId, PartNumber, UploadId};
+use crate::{AccountId, BucketId, PartNumber, Rank, UploadId};
 
 pub const CATALOG: &[u8] = b"c";
 pub const ACCOUNTS: &[u8] = b"ca";
@@ -38,9 +39,7 @@ pub const END: &[u8] = &[0xff];
 const SPACE_LEN: usize = 9;
 const VERSIONS: u8 = 1;
 const UPLOADS: u8 = 2;
-
-/// The rank of the one version that a key has in a bucket that never had versioning. It is the oldest.
-pub const UNVERSIONED: u64 = 0;
+const NULL_RANK: u8 = 3;
 
 pub fn everything() -> Range<Bytes> {
     Bytes::new()..Bytes::from_static(END)
@@ -155,8 +154,15 @@ impl Family {
         [&self.0[..], &[VERSIONS]].concat().into()
     }
 
-    pub fn version(&self, rank: u64) -> Bytes {
-        [&self.0[..], &[VERSIONS], &(!rank).to_be_bytes()].concat().into()
+    /// Most entries are unversioned, so theirs goes without a count.
+    pub fn version(&self, rank: Rank) -> Bytes {
+        let count = (!rank.count).to_be_bytes();
+        let count = if rank == Rank::UNVERSIONED { &[][..] } else { &count };
+        [&self.0[..], &[VERSIONS], &(!rank.generation).to_be_bytes(), count].concat().into()
+    }
+
+    pub fn null_rank(&self) -> Bytes {
+        [&self.0[..], &[NULL_RANK]].concat().into()
     }
 
     /// The upload's own entry, which its parts' entries start with.
@@ -201,6 +207,21 @@ impl Place {
         self.entry.get(self.family_len) == Some(&VERSIONS)
     }
 
+    /// Of a version's entry.
+    pub fn rank(&self) -> Option<Rank> {
+        let (generation, count) =
+            self.entry[self.family_len..].strip_prefix(&[VERSIONS])?.split_first_chunk()?;
+        let count = count.first_chunk().map_or(0, |count| !u64::from_be_bytes(*count));
+        Some(Rank { generation: !u64::from_be_bytes(*generation), count })
+    }
+
+    /// Whether it is an upload's own entry.
+    pub fn is_upload(&self) -> bool {
+        self.entry[self.family_len..]
+            .strip_prefix(&[UPLOADS])
+            .is_some_and(|id| id.len() == size_of::<UploadId>())
+    }
+
     pub fn key(&self) -> Bytes {
         let written = self.entry.slice(SPACE_LEN..self.family_len - 2);
         if !self.escaped {
@@ -233,12 +254,15 @@ mod tests {
         let mut entries = Vec::new();
         for key in keys() {
             let family = SPACE.family(&key);
-            let versions = [u64::MAX, 7, UNVERSIONED].map(|rank| (family.version(rank), true));
-            let uploads = [family.upload(upload), family.part(upload, part)].map(|entry| (entry, false));
-            for (entry, is_version) in versions.into_iter().chain(uploads) {
+            let ranks = [(u64::MAX, 0), (1, 256), (1, 0), (0, 0)];
+            let ranks = ranks.map(|(generation, count)| Rank { generation, count });
+            let others = [family.upload(upload), family.part(upload, part), family.null_rank()];
+            let versions = ranks.map(|rank| (family.version(rank), Some(rank)));
+            for (entry, rank) in versions.into_iter().chain(others.map(|entry| (entry, None))) {
                 let place = Place::new(entry.clone()).unwrap();
                 assert_eq!((&place.key()[..], place.family()), (&key[..], family.prefix()));
-                assert_eq!(place.is_version(), is_version);
+                assert_eq!((place.is_version(), place.rank()), (rank.is_some(), rank));
+                assert_eq!(place.is_upload(), entry == family.upload(upload));
                 entries.push(entry);
             }
         }
@@ -251,7 +275,7 @@ mod tests {
             let from = Bytes::from(SPACE.prefix(&prefix));
             let span = from.clone()..end_of(&from);
             for key in keys() {
-                let entry = SPACE.family(&key).version(UNVERSIONED);
+                let entry = SPACE.family(&key).version(Rank::UNVERSIONED);
                 assert_eq!(span.contains(&entry), key.starts_with(&prefix), "{prefix:?} {key:?}");
             }
         }

@@ -8,8 +8,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::UploadId;
-use crate::layout::{Space, end_of};
+use crate::layout::{Family, Space, end_of};
 
 /// An empty field asks for nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,16 +59,16 @@ impl<T> Pager<T> {
         Self { space, listing, page: Page::default() }
     }
 
-    /// The entries to walk, which may be none. With `upload`, the marker's key is resumed after that upload.
-    pub fn span(&self, upload: Option<UploadId>) -> Range<Bytes> {
+    /// The entries to walk, which may be none. `within` may give a place at which to resume the marker's key.
+    pub fn span(&self, within: impl FnOnce(Family) -> Option<Bytes>) -> Range<Bytes> {
         let Listing { prefix, after, .. } = &self.listing;
         let mut start = Bytes::from(self.space.prefix(prefix));
         let end = end_of(&start);
         if !after.is_empty() {
-            start = start.max(match (self.common_prefix(after), upload) {
-                (Some(common), _) => end_of(&self.space.prefix(&common)),
-                (None, Some(upload)) => end_of(&self.space.family(after).upload(upload)),
-                (None, None) => end_of(self.space.family(after).prefix()),
+            let family = || self.space.family(after);
+            start = start.max(match self.common_prefix(after) {
+                Some(common) => end_of(&self.space.prefix(&common)),
+                None => within(family()).unwrap_or_else(|| end_of(family().prefix())),
             });
         }
         start..end

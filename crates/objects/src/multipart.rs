@@ -17,7 +17,7 @@ use crate::update::Change;
 use crate::version::Draft;
 use crate::{
     Bucket, Completion, Data, Description, Details, ETag, Error, Listing, Objects, Page, Part, PartNumber,
-    Parts, Refusal, Result, Scheme, Summary, Timestamp, Upload, UploadId,
+    Parts, Refusal, Result, Scheme, Summary, Upload, UploadId,
 };
 
 /// How many entries of the index are checked at once.
@@ -35,7 +35,7 @@ impl Objects {
         scheme: Option<Scheme>,
     ) -> Result<UploadId> {
         self.ranges.require_room()?;
-        let created = Timestamp::now(&self.env);
+        let created = self.time().now().latest;
         let id = UploadId::new(created, &self.env.random);
         let upload = Upload { id, owner: bucket.owner, created, scheme, description };
         self.change(bucket, key.clone(), Change::Index(id)).await?;
@@ -56,7 +56,7 @@ impl Objects {
         number: PartNumber,
         data: Data,
     ) -> Result<Part> {
-        let modified = Timestamp::now(&self.env);
+        let modified = self.time().now().latest;
         let part =
             Part { number, modified, size: data.size, etag: ETag::whole(data.md5), digest: data.digest };
         self.store(bucket, key, Change::PutPart { upload, part, content: data.content }, data.kept).await?;
@@ -147,7 +147,7 @@ impl Objects {
         let index = Space::upload_index(bucket.id);
         let prefix = listing.prefix.clone();
         let mut pager = Pager::new(index, listing);
-        let mut span = pager.span(after_upload);
+        let mut span = pager.span(|family| Some(end_of(&family.upload(after_upload?))));
         if span.is_empty() {
             self.read_fresh(|state| self.bucket_in(state, bucket)).await??;
         }

@@ -6,12 +6,13 @@ use tokio::task::coop::unconstrained;
 
 use crate::holding::Kept;
 use crate::layout::Offset;
-use crate::query::{GetObject, ListObjects, Rest};
+use crate::pages::{ListObjects, ListVersions, Rest};
+use crate::query::GetObject;
 use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
-    Algorithm, Amendment, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listing, Object,
-    Objects, Page, Refusal, Result, Role, Scope, Summary, VersionId,
+    Algorithm, Amendment, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listed, Listing,
+    Object, Objects, Page, Refusal, Removal, Result, Role, Scope, Summary, VersionId,
 };
 
 impl Objects {
@@ -31,11 +32,29 @@ impl Objects {
         Ok(Object { kept: Kept((!object.content.addresses().is_empty()).then_some(hold)), ..object })
     }
 
+    /// The current versions.
+    pub async fn list(&self, bucket: &Bucket, listing: Listing) -> Result<Page<Summary>> {
+        Self::fill_page(listing, |keys| self.ask(bucket, keys)).await
+    }
+
+    /// By key, then newest first. With `after`, the listing resumes among the versions of its marker's key.
+    pub async fn list_versions(
+        &self,
+        bucket: &Bucket,
+        listing: Listing,
+        after: Option<VersionId>,
+    ) -> Result<Page<Listed>> {
+        Self::fill_page(listing, |keys| self.ask(bucket, ListVersions { keys, after })).await
+    }
+
     /// Asks one owner after another until the page is full. Each answers from a snapshot of its own.
-    pub async fn list(&self, bucket: &Bucket, mut listing: Listing) -> Result<Page<Summary>> {
+    async fn fill_page<T, F: Future<Output = Result<(Page<T>, Rest)>>>(
+        mut listing: Listing,
+        ask: impl Fn(ListObjects) -> F,
+    ) -> Result<Page<T>> {
         let (mut page, mut from) = (Page::default(), Offset::default());
         loop {
-            let (part, rest) = self.ask(bucket, ListObjects { listing: listing.clone(), from }).await?;
+            let (part, rest) = ask(ListObjects { listing: listing.clone(), from }).await?;
             listing.limit -= part.items.len() + part.prefixes.len();
             page.items.extend(part.items);
             page.prefixes.extend(part.prefixes);
@@ -112,14 +131,19 @@ impl Objects {
         self.make_version(bucket, key, Change::Amend { version, amendment }, Kept::default()).await
     }
 
-    /// Without conditions, deleting a key that is not there succeeds.
-    pub async fn delete(&self, bucket: &Bucket, key: Bytes, conditions: Conditions) -> Result<()> {
-        self.change(bucket, key, Change::Delete { conditions }).await
+    /// Gives the delete marker that it made, or the version that it removed by id. Without conditions, deleting
+    /// what is not there succeeds.
+    pub async fn delete(&self, bucket: &Bucket, key: Bytes, removal: Removal) -> Result<Option<Summary>> {
+        self.ask(bucket, Update { key, change: Change::Delete(removal) }).await
     }
 
-    /// Deletes each key on its own, but all at once, so that they share syncs of the log.
-    pub async fn delete_all(&self, bucket: &Bucket, keys: Vec<(Bytes, Conditions)>) -> Vec<Result<()>> {
-        let deletes = keys.into_iter().map(|(key, conditions)| self.delete(bucket, key, conditions));
+    /// Deletes each on its own, but all at once, so that they share syncs of the log.
+    pub async fn delete_all(
+        &self,
+        bucket: &Bucket,
+        keys: Vec<(Bytes, Removal)>,
+    ) -> Vec<Result<Option<Summary>>> {
+        let deletes = keys.into_iter().map(|(key, removal)| self.delete(bucket, key, removal));
         // Within tokio's budget for one turn, only some dozens would reach the log together.
         unconstrained(join_all(deletes)).await
     }
@@ -149,6 +173,6 @@ impl Objects {
         kept: Kept,
     ) -> Result<Summary> {
         let made = self.store(bucket, key, change, kept).await?;
-        Ok(made.expect("a put or a completion makes a version"))
+        Ok(made.expect("the change is one that gives a version"))
     }
 }

@@ -1,7 +1,5 @@
 //! Every read of the map, as a value with an answer of bounded size. Each is answered from one snapshot.
 
-use std::ops::Range;
-
 use bytes::Bytes;
 use onefold_block::Content;
 use onefold_block::record::Record;
@@ -11,14 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::bucket::Terms;
 use crate::checked::Checked;
-use crate::layout::{Family, Offset, Place, Space, UNVERSIONED, end_of};
-use crate::listing::{Pager, Step};
+use crate::history::History;
+use crate::layout::{Family, Offset, Place, Space, end_of};
 use crate::ranges::{Call, Held, Miss};
 use crate::upload::Indexed;
-use crate::{
-    Listing, Object, Page, Part, PartNumber, Refusal, Result, Summary, Upload, UploadId, VersionId,
-    Versioning,
-};
+use crate::{Object, Part, PartNumber, Refusal, Result, Upload, UploadId, VersionId};
 
 pub trait Query: Serialize + DeserializeOwned + Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
@@ -67,104 +62,7 @@ impl Query for GetObject {
 
     async fn answer(&self, view: &Snapshot, bucket: &Terms, held: &Held) -> Result<Object> {
         let family = Space::objects(bucket.id).family(&self.key);
-        Ok(current(view, held, bucket, &family).await?.ok_or(Refusal::NoSuchKey)?)
-    }
-}
-
-/// The key's newest version, unless that is a delete marker.
-pub async fn current(
-    view: &Snapshot,
-    held: &Held,
-    bucket: &Terms,
-    family: &Family,
-) -> Result<Option<Object>> {
-    let newest = match bucket.versioning {
-        Versioning::Off => view.get(&family.version(UNVERSIONED)).await?,
-        Versioning::Enabled | Versioning::Suspended => {
-            let from = family.versions();
-            view.scan(&from, &end_of(&from)).next().await?.map(|(_, value)| value)
-        }
-    };
-    if newest.is_none() && may_have_lost(held, family) {
-        return Err(Refusal::KeysLost.into());
-    }
-    Ok(newest.map(Object::from_value).transpose()?.filter(|object| !object.summary.delete_marker))
-}
-
-pub fn may_have_lost(held: &Held, family: &Family) -> bool {
-    let versions = family.versions();
-    held.may_have_lost(&versions, &end_of(&versions))
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ListObjects {
-    pub listing: Listing,
-    /// Earlier owners have listed what precedes this.
-    pub from: Offset,
-}
-
-/// What follows one owner's part of a listing.
-#[derive(Serialize, Deserialize)]
-pub enum Rest {
-    Nothing,
-    /// A key that the page has no room for.
-    NoRoom,
-    From(Offset),
-    /// A lost key range.
-    Lost,
-}
-
-impl ListObjects {
-    fn begin(&self, bucket: &Terms) -> (Pager<Summary>, Range<Bytes>) {
-        let space = Space::objects(bucket.id);
-        let pager = Pager::new(space, self.listing.clone());
-        let Range { start, end } = pager.span(None);
-        (pager, start.max(space.at(&self.from))..end)
-    }
-}
-
-impl Query for ListObjects {
-    type Answer = (Page<Summary>, Rest);
-    const IN_FAMILY: bool = false;
-
-    fn place(&self, bucket: &Terms) -> Bytes {
-        self.begin(bucket).1.start
-    }
-
-    async fn answer(&self, view: &Snapshot, bucket: &Terms, held: &Held) -> Result<Self::Answer> {
-        let ((mut pager, span), end, state) = (self.begin(bucket), &held.end, held.control.state());
-        let mut entries = view.scan(&span.start, end.min(&span.end));
-        let mut resume = end.clone();
-        let mut previous: Option<Place> = None;
-        // No gap before this can have held a key that the page should show.
-        let mut covered = span.start.clone();
-        while let Some((entry, value)) = entries.next().await? {
-            if state.losses.reach(&covered, &entry) {
-                return Ok((pager.page, Rest::Lost));
-            }
-            let place = Place::new(entry)?;
-            // Most keys have one entry, so a seek is spent only on meeting a second.
-            if !place.is_version() || previous.as_ref().is_some_and(|seen| seen.family() == place.family()) {
-                entries.seek(&end_of(place.family()));
-                continue;
-            }
-            let summary = Summary::of(&value)?;
-            if !summary.delete_marker {
-                match pager.offer(place.key(), summary) {
-                    Step::Next => {}
-                    Step::Seek(to) => {
-                        entries.seek(&to);
-                        (resume, covered) = (resume.max(to.clone()), to);
-                    }
-                    Step::Done => return Ok((pager.page, Rest::NoRoom)),
-                }
-            }
-            previous = Some(place);
-        }
-        if state.losses.reach(&covered, end.min(&span.end)) {
-            return Ok((pager.page, Rest::Lost));
-        }
-        Ok((pager.page, if resume < span.end { Rest::From(Offset::of(&resume)) } else { Rest::Nothing }))
+        Ok(History { view, held, bucket, family: &family }.object(self.version).await?.object)
     }
 }
 

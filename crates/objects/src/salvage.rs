@@ -19,7 +19,7 @@ use crate::inventory::checkpoints;
 use crate::layout::{self, Space};
 use crate::ranges::unavailable;
 use crate::sweep::{Task, Tree};
-use crate::{AccountId, Bucket, BucketId, Error, Objects, Result};
+use crate::{AccountId, Bucket, BucketId, Error, Objects, Result, Versioning};
 
 /// How long the ranges may take to open, or to find that their logs are lost.
 const OPENING: Duration = Duration::from_secs(60);
@@ -116,7 +116,8 @@ impl Objects {
     /// Gives the root account the buckets that have lost their account, and the objects that have lost their
     /// bucket.
     async fn adopt_orphans(&self, told: &mut Vec<String>) -> Result<()> {
-        let mut nameless = self.inventory().await?.buckets_in_use().await?;
+        let inventory = self.inventory().await?;
+        let mut nameless = inventory.buckets_in_use().await?;
         self.read_fresh(|state| {
             state.buckets.values().for_each(|bucket| _ = nameless.remove(&bucket.id));
             nameless.retain(|&id| state.deletion(id).is_none());
@@ -128,6 +129,8 @@ impl Objects {
             {
                 continue;
             }
+            let versioning =
+                if inventory.has_versions(id).await? { Versioning::Enabled } else { Versioning::Off };
             let adopt = |state: &State| {
                 if state.buckets.values().any(|bucket| bucket.id == id) {
                     return Ok((Vec::new(), None));
@@ -136,7 +139,8 @@ impl Objects {
                 while state.buckets.contains_key(&name) {
                     name.push('x');
                 }
-                let bucket = self.new_bucket(id, AccountId::ROOT, &name, "");
+                let mut bucket = self.new_bucket(id, AccountId::ROOT, &name, "");
+                Arc::make_mut(&mut bucket).versioning = versioning;
                 Ok((vec![Edit::PutBucket(bucket)], Some(name)))
             };
             let name = self.ranges.change_catalog(adopt).await?;

@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::checked::Caller;
 use crate::quota::Meters;
-use crate::ranges::{Inbox, Ranges};
+use crate::ranges::{Inbox, Ranges, Timekeeper};
 use crate::sweep::Task;
 use crate::{Balance, Result, layout};
 
@@ -96,6 +96,7 @@ impl Objects {
         let stop = CancellationToken::new();
         let ranges = Arc::new(Ranges {
             node,
+            time: Timekeeper::new(&control.state(), &env).into(),
             control,
             messenger,
             is_available: Box::new(is_available),

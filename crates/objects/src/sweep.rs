@@ -9,9 +9,10 @@ use onefold_block::{Address, Epoch};
 use onefold_meta::Tally;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::history::is_tombstone;
 use crate::layout::{Place, end_of};
 use crate::ranges::{Call, Held, Miss, Ranges};
+use crate::{Result, Summary};
 
 const OWNERS_AT_ONCE: usize = 64;
 
@@ -20,6 +21,7 @@ pub enum Task {
     /// Refuse requests checked against an older catalog, and finish those already admitted.
     Enforce(u64),
     Measure,
+    /// A delete marker counts.
     FindVersion,
     /// Only for keys that nothing will write again.
     Delete,
@@ -91,7 +93,9 @@ impl Call for Sweep {
                     && let Some((entry, value)) = entries.next().await?
                 {
                     let place = Place::new(entry)?;
-                    findings.has_version = place.is_version() && value.tally.objects > 0;
+                    if let Some(rank) = place.rank() {
+                        findings.has_version = !is_tombstone(rank, &Summary::of(&value)?);
+                    }
                     entries.seek(&end_of(place.family()));
                 }
             }

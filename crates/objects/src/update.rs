@@ -5,21 +5,21 @@
 use bytes::Bytes;
 use onefold_block::Content;
 use onefold_block::record::Record;
-use onefold_meta::{Snapshot, Tally, Transaction, Value};
+use onefold_meta::{Tally, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::assemble::find_part;
-use crate::bucket::Terms;
 use crate::catalog::plain;
 use crate::checked::Checked;
-use crate::layout::{Family, Space, UNVERSIONED, end_of};
-use crate::query::{current, may_have_lost, read_parts, read_upload};
+use crate::layout::{Family, Space};
+use crate::query::{read_parts, read_upload};
 use crate::ranges::{Call, Held, Miss};
+use crate::revision::Revision;
 use crate::upload::Indexed;
-use crate::version::{Draft, delete_marker};
+use crate::version::Draft;
 use crate::{
-    Amendment, ChosenPart, Conditions, Part, PartNumber, Refusal, Result, Summary, Timestamp, Upload,
-    UploadId, VersionId,
+    Amendment, ChosenPart, Conditions, Part, PartNumber, Removal, Result, Summary, Upload, UploadId,
+    VersionId,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,9 +34,7 @@ pub enum Change {
         draft: Draft,
         conditions: Conditions,
     },
-    Delete {
-        conditions: Conditions,
-    },
+    Delete(Removal),
     Amend {
         version: Option<VersionId>,
         amendment: Amendment,
@@ -71,7 +69,7 @@ impl Checked<Update> {
 }
 
 impl Call for Checked<Update> {
-    /// The version that it made, if any.
+    /// The version that it made, amended or removed by id, if any.
     type Answer = Option<Summary>;
     const REPEATABLE: bool = false;
     const IN_FAMILY: bool = true;
@@ -81,20 +79,12 @@ impl Call for Checked<Update> {
     }
 
     async fn serve(&self, held: &Held, named: Option<u64>) -> Result<Self::Answer, Miss> {
-        let family = self.family();
-        let mut transaction = held.lock(family.prefix(), named).await?;
-        held.admit(self.version)?;
+        let mut revision = Revision::begin(self, self.family(), held, named).await?;
         if self.request.change.has_addresses() {
             held.admit_claim(self.epoch)?;
         }
-        let now = Timestamp::now(&held.env);
-        let outcome = self.request.change.apply(&mut transaction, held, &self.bucket, &family, now).await;
-        // A refusal has written nothing, and its commit proves that what it read was current.
-        match (transaction.commit().await, outcome) {
-            (Ok(()), outcome) => Ok(outcome?),
-            (Err(error), Ok(_)) => Err(Miss::Failed(error.into())),
-            (Err(error), Err(_)) => Err(error.into()),
-        }
+        let outcome = self.request.change.apply(&mut revision).await;
+        revision.commit(outcome).await
     }
 }
 
@@ -104,7 +94,7 @@ impl Change {
             Self::Put { draft: Draft { content, .. }, .. }
             | Self::Complete { draft: Draft { content, .. }, .. }
             | Self::PutPart { content, .. } => !content.addresses().is_empty(),
-            Self::Delete { .. }
+            Self::Delete(_)
             | Self::Amend { .. }
             | Self::CreateUpload(_)
             | Self::Abort(_)
@@ -113,44 +103,21 @@ impl Change {
         }
     }
 
-    async fn apply(
-        &self,
-        transaction: &mut Transaction,
-        held: &Held,
-        bucket: &Terms,
-        family: &Family,
-        now: Timestamp,
-    ) -> Result<Option<Summary>> {
-        let put = |transaction: &mut Transaction, draft: &Draft| {
-            let (summary, value) = draft.to_version(VersionId::Null, bucket.owner, now);
-            transaction.put(family.version(UNVERSIONED), value);
-            Ok(Some(summary))
-        };
-        let drop_upload = |transaction: &mut Transaction, upload| {
-            let from = family.upload(upload);
-            transaction.delete_range(from.clone(), end_of(&from));
-        };
+    async fn apply(&self, revision: &mut Revision<'_>) -> Result<Option<Summary>> {
+        let Revision { transaction, family, .. } = &mut *revision;
         match *self {
             Self::Put { ref draft, ref conditions } => {
-                check(conditions, transaction.view(), held, bucket, family).await?;
-                return put(transaction, draft);
+                revision.admit(&draft.details.description)?;
+                return revision.put(draft, conditions).await.map(Some);
             }
-            Self::Delete { ref conditions } => {
-                check(conditions, transaction.view(), held, bucket, family).await?;
-                // Among lost keys, only a marker tells that this one is known to be absent.
-                match may_have_lost(held, family) {
-                    true => transaction.put(family.version(UNVERSIONED), delete_marker(bucket.owner, now)),
-                    false => transaction.delete(family.version(UNVERSIONED)),
-                }
+            Self::Delete(ref removal) => return revision.delete(removal).await,
+            Self::Amend { version, ref amendment } => {
+                return Box::pin(revision.amend(version, amendment)).await.map(Some);
             }
-            Self::Amend { ref amendment, .. } => {
-                let object = current(transaction.view(), held, bucket, family).await?;
-                let mut object = object.ok_or(Refusal::NoSuchKey)?;
-                amendment.apply(&mut object.details.description)?;
-                transaction.put(family.version(UNVERSIONED), object.to_value());
-                return Ok(Some(object.summary));
+            Self::CreateUpload(ref upload) => {
+                revision.admit(&upload.description)?;
+                revision.transaction.put(revision.family.upload(upload.id), plain(upload));
             }
-            Self::CreateUpload(ref upload) => transaction.put(family.upload(upload.id), plain(upload)),
             Self::PutPart { upload, part, ref content } => {
                 read_upload(transaction.view(), family, upload).await?;
                 let tally = Tally { objects: 0, bytes: part.size };
@@ -158,35 +125,20 @@ impl Change {
                 transaction.put(family.part(upload, part.number), value);
             }
             Self::Complete { upload, ref parts, ref draft, ref conditions } => {
-                let view = transaction.view();
-                let stored = read_parts(view, family, upload, None, PartNumber::MAX.into()).await?;
+                let stored =
+                    read_parts(transaction.view(), family, upload, None, PartNumber::MAX.into()).await?;
                 parts.iter().try_for_each(|chosen| find_part(&stored, chosen).map(drop))?;
-                check(conditions, view, held, bucket, family).await?;
-                drop_upload(transaction, upload);
-                return put(transaction, draft);
+                let summary = revision.put(draft, conditions).await?;
+                revision.drop_upload(upload);
+                return Ok(Some(summary));
             }
             Self::Abort(upload) => {
                 read_upload(transaction.view(), family, upload).await?;
-                drop_upload(transaction, upload);
+                revision.drop_upload(upload);
             }
             Self::Index(upload) => transaction.put(family.upload(upload), plain(&Indexed(upload))),
             Self::Unindex(upload) => transaction.delete(family.upload(upload)),
         }
         Ok(None)
     }
-}
-
-/// Reads nothing when there is nothing to check, so that a plain write never waits for the tree.
-async fn check(
-    conditions: &Conditions,
-    view: &Snapshot,
-    held: &Held,
-    bucket: &Terms,
-    family: &Family,
-) -> Result<()> {
-    if conditions.is_empty() {
-        return Ok(());
-    }
-    let object = current(view, held, bucket, family).await?;
-    Ok(conditions.check(object.map(|object| object.summary.etag))?)
 }

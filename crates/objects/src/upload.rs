@@ -20,6 +20,10 @@ impl UploadId {
         Self(id)
     }
 
+    pub fn created(self) -> Timestamp {
+        Timestamp(self.0[..6].iter().fold(0, |time, &byte| time << 8 | u64::from(byte)))
+    }
+
     /// Reads what `Display` writes.
     pub fn parse(text: &str) -> Option<Self> {
         from_hex(text).map(Self)

@@ -10,15 +10,7 @@ use onefold_meta::{Tally, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::holding::Kept;
-use crate::{AccountId, Checksum, Description, Digest, ETag, Result, Timestamp, UploadId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum VersionId {
-    /// Written while versioning was not enabled.
-    Null,
-    /// The version's rank among those of its key.
-    Ranked(u64),
-}
+use crate::{AccountId, Checksum, Description, Digest, ETag, Result, Timestamp, UploadId, VersionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -38,7 +30,7 @@ impl Record for Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(value: &Value) -> Result<Self> {
+    pub(crate) fn of(value: &Value) -> onefold_block::Result<Self> {
         Ok(Self::decode_prefix(&value.bytes)?.0)
     }
 }
@@ -65,18 +57,6 @@ pub struct Segment {
     pub digest: Option<Digest>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Retention {
-    pub mode: LockMode,
-    pub until: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum LockMode {
-    Governance,
-    Compliance,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
     pub summary: Summary,
@@ -98,10 +78,6 @@ impl Object {
         Some((start..start + segment.size, segment.digest))
     }
 
-    pub(crate) fn to_value(&self) -> Value {
-        value(&self.summary, &self.details, self.content.clone())
-    }
-
     pub(crate) fn from_value(value: Value) -> Result<Self> {
         let (summary, used) = Summary::decode_prefix(&value.bytes)?;
         let details = Details::decode(&value.bytes[used..])?;
@@ -109,19 +85,18 @@ impl Object {
     }
 }
 
-fn value(summary: &Summary, details: &Details, content: Content) -> Value {
+/// A delete marker counts as no object.
+pub(crate) fn value(summary: &Summary, details: &Details, content: Content) -> Value {
     let mut bytes = summary.encode();
     details.encode_into(&mut bytes);
-    Value { bytes: bytes.into(), content, tally: Tally { objects: 1, bytes: summary.size } }
+    let tally = Tally { objects: (!summary.delete_marker).into(), bytes: summary.size };
+    Value { bytes: bytes.into(), content, tally }
 }
 
-/// It counts as no object.
-pub(crate) fn delete_marker(owner: AccountId, modified: Timestamp) -> Value {
-    let (id, etag) = (VersionId::Null, ETag::whole([0; 16]));
-    let mut bytes =
-        Summary { id, delete_marker: true, owner, modified, size: 0, etag, checksum: None }.encode();
-    Details::default().encode_into(&mut bytes);
-    Value { bytes: bytes.into(), ..Value::default() }
+pub(crate) fn delete_marker(id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
+    let etag = ETag::whole([0; 16]);
+    let summary = Summary { id, delete_marker: true, owner, modified, size: 0, etag, checksum: None };
+    (summary, value(&summary, &Details::default(), Content::default()))
 }
 
 /// An object before its key's owner has named and dated the version.
@@ -135,9 +110,8 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn to_version(&self, id: VersionId, owner: AccountId, modified: Timestamp) -> (Summary, Value) {
-        let Self { size, etag, checksum, ref details, ref content } = *self;
-        let summary = Summary { id, delete_marker: false, owner, modified, size, etag, checksum };
-        (summary, value(&summary, details, content.clone()))
+    pub fn summary(&self, id: VersionId, owner: AccountId, modified: Timestamp) -> Summary {
+        let Self { size, etag, checksum, .. } = *self;
+        Summary { id, delete_marker: false, owner, modified, size, etag, checksum }
     }
 }

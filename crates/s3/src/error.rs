@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use http::header::{ALLOW, LAST_MODIFIED};
 use http::{HeaderName, HeaderValue, StatusCode};
-use onefold_objects::Refusal;
+use onefold_objects::{Refusal, VersionId};
 use s3s::S3ErrorCode as Code;
 
-use crate::response::Response;
+use crate::response::{Response, date_header, header_value};
 use crate::server::BodyError;
+use crate::version;
 use crate::xml::Xml;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,14 +30,14 @@ struct Fields {
     code: Code,
     status: StatusCode,
     message: Cow<'static, str>,
-    header: Option<(HeaderName, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
     cause: Option<onefold_block::Error>,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
         let status = code.status_code().unwrap_or(StatusCode::BAD_REQUEST);
-        Self(Box::new(Fields { code, status, message: message.into(), header: None, cause: None }))
+        Self(Box::new(Fields { code, status, message: message.into(), headers: Vec::new(), cause: None }))
     }
 
     /// For a code that s3s does not list.
@@ -46,7 +48,12 @@ impl Error {
     }
 
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
-        self.0.header = Some((name, value));
+        self.0.headers.push((name, value));
+        self
+    }
+
+    fn at_marker(mut self, id: VersionId) -> Self {
+        self.0.headers.extend([version::delete_marker(), (version::ID, header_value(id))]);
         self
     }
 
@@ -71,7 +78,7 @@ impl Error {
             xml.value("RequestId", request_id);
         });
         *response.status_mut() = self.0.status;
-        response.headers_mut().extend(self.0.header);
+        response.headers_mut().extend(self.0.headers);
         response
     }
 }
@@ -103,6 +110,17 @@ impl From<Refusal> for Error {
             }
             Refusal::QuotaExceeded => return Self::custom("QuotaExceeded", StatusCode::FORBIDDEN, sentence),
             Refusal::Declined(_) => Code::InvalidRequest,
+            Refusal::Deleted(id) => return Self::new(Code::NoSuchKey, sentence).at_marker(id),
+            Refusal::IsDeleteMarker(id, made) => {
+                let error = Self::new(Code::MethodNotAllowed, sentence).at_marker(id);
+                let error = error.with_header(ALLOW, HeaderValue::from_static("DELETE"));
+                return error.with_header(LAST_MODIFIED, date_header(made));
+            }
+            Refusal::NoSuchVersion => Code::NoSuchVersion,
+            Refusal::Retained | Refusal::OnHold => Code::AccessDenied,
+            Refusal::PastRetention => Code::InvalidArgument,
+            Refusal::NoObjectLock => Code::InvalidRequest,
+            Refusal::LockNeedsVersioning => Code::InvalidBucketState,
             Refusal::NoSuchBucket => Code::NoSuchBucket,
             Refusal::KeyRevoked => Code::InvalidAccessKeyId,
             Refusal::NotOwner => Code::AccessDenied,

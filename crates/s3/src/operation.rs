@@ -78,7 +78,6 @@ impl Operation {
 
     pub async fn run(&self, call: Call<'_>) -> Result<Response> {
         unbuilt::check_headers(&call.head, self.headers)?;
-        unbuilt::check_version_id(call.head.parameter("versionId"))?;
         (self.run)(call).await
     }
 }

@@ -110,11 +110,19 @@ pub fn etag_header(etag: ETag) -> HeaderValue {
 }
 
 pub fn date_header(time: Timestamp) -> HeaderValue {
-    short_header(|out| wire_time(time).format(TimestampFormat::HttpDate, out).is_ok())
+    time_header(time, TimestampFormat::HttpDate)
+}
+
+pub fn time_header(time: Timestamp, format: TimestampFormat) -> HeaderValue {
+    short_header(|out| wire_time(time).format(format, out).is_ok())
+}
+
+pub fn stored_time(time: s3s::dto::Timestamp) -> Timestamp {
+    SystemTime::from(time::OffsetDateTime::from(time)).into()
 }
 
 pub fn wire_time(time: Timestamp) -> s3s::dto::Timestamp {
-    SystemTime::from(time).into()
+    SystemTime::from(time.min(Timestamp::LAST)).into()
 }
 
 fn short_header(write: impl FnOnce(&mut &mut [u8]) -> bool) -> HeaderValue {

@@ -20,10 +20,8 @@ const ON_EVERY_OPERATION: [&str; 7] = [
     "x-amz-user-agent",
 ];
 
-const TRUE_ANYWAY: [(&str, &[&str]); 10] = [
+const TRUE_ANYWAY: &[(&str, &[&str])] = &[
     ("x-amz-acl", &["private", "bucket-owner-full-control", "bucket-owner-read"]),
-    ("x-amz-bucket-object-lock-enabled", &["false"]),
-    ("x-amz-bypass-governance-retention", &["true", "false"]),
     ("x-amz-object-lock-legal-hold", &["OFF"]),
     ("x-amz-object-ownership", &["BucketOwnerEnforced"]),
     ("x-amz-optional-object-attributes", &["RestoreStatus"]),
@@ -56,12 +54,4 @@ pub fn check_headers(head: &Head, understood: &[&[&str]]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Without versioning, the null version is the only one that there can be.
-pub fn check_version_id(id: Option<&str>) -> Result<()> {
-    match id {
-        None | Some("null") => Ok(()),
-        Some(_) => Err(error!(InvalidArgument, "The version id is not valid.")),
-    }
 }

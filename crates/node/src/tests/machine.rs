@@ -222,7 +222,7 @@ impl Client {
     pub async fn set_if(&self, key: usize, value: Option<Bytes>, conditions: Conditions) -> Result<()> {
         match value {
             Some(bytes) => self.put(key, self.data(bytes, Role::Object).await?, conditions).await,
-            None => self.objects.delete(&self.bucket, name(key), conditions).await,
+            None => self.objects.delete(&self.bucket, name(key), conditions.into()).await.map(drop),
         }
     }
 

@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use onefold_block::{Epoch, Error, Tenure};
 use onefold_control::{Control, Verdict};
-use onefold_env::Env;
 use onefold_meta::{Map, Transaction};
 use parking_lot::{Mutex, RwLock};
 
 use super::load::Meter;
-use super::{Call, Miss, unavailable};
+use super::{Call, Miss, Timekeeper, unavailable};
 use crate::Stats;
 
 /// An open range. Its bounds hold for its whole tenure.
@@ -20,12 +19,14 @@ pub struct Held {
     pub end: Bytes,
     pub tenure: Tenure,
     pub map: Map,
-    pub env: Env,
+    pub time: Arc<Timekeeper>,
     pub control: Arc<dyn Control>,
     /// Requests checked against an older version of the catalog are refused.
     pub floor: AtomicU64,
     /// Kept by the first range: a version of the catalog that every owner is known to enforce.
     pub enforced: AtomicU64,
+    /// Counts the versions that it has ranked.
+    pub ranks: AtomicU64,
     pub(super) meter: Meter,
     /// Held from the start of a split, move or join until its outcome. The log is not reopened meanwhile.
     pub(super) reshaping: tokio::sync::Mutex<()>,

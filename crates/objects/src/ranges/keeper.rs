@@ -73,10 +73,22 @@ impl Ranges {
         } else {
             self.catch_up().await?
         };
-        let (enforced, meter, reshaping) = Default::default();
-        let (tenure, env, floor) = (range.tenure, self.env.clone(), floor.into());
+        let (enforced, ranks, meter, reshaping) = Default::default();
+        let (tenure, time, floor) = (range.tenure, self.time.clone(), floor.into());
         let control = self.control.clone();
-        Ok(Arc::new(Held { start, end, tenure, map, env, control, floor, enforced, meter, reshaping }))
+        Ok(Arc::new(Held {
+            start,
+            end,
+            tenure,
+            map,
+            time,
+            control,
+            floor,
+            enforced,
+            ranks,
+            meter,
+            reshaping,
+        }))
     }
 
     /// Makes the first range, and takes this node's share of those whose owners are down or gone.

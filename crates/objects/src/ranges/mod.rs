@@ -11,6 +11,7 @@ mod load;
 mod plan;
 mod reshape;
 mod router;
+mod timekeeper;
 mod wire;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use plan::Balance;
 #[cfg(test)]
 pub use reshape::Order;
 pub use router::{PATIENCE, unavailable};
+pub use timekeeper::Timekeeper;
 pub use wire::{Inbox, Message};
 
 use crate::catalog::Catalog;
@@ -41,6 +43,7 @@ pub struct Ranges {
     pub maps: Maps,
     pub holdings: Holdings,
     pub catalog: Catalog,
+    pub time: Arc<Timekeeper>,
     pub env: Env,
     pub forwarded: AtomicU64,
     /// The node is stopping, and takes no more ranges.
@@ -54,6 +57,8 @@ impl Ranges {
         self.spawn(self.clone().adopt());
         self.spawn(self.clone().balance(balance));
         self.spawn(self.clone().tend_catalog());
+        self.spawn(self.clone().keep_time());
+        self.spawn(self.clone().apply_lifecycles());
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {

@@ -14,10 +14,13 @@ use serde::{Deserialize, Serialize};
 use super::balancer::Report;
 use super::load::Load;
 use super::reshape::Order;
+use super::timekeeper::Clock;
 use super::{Call, Miss, Ranges, unavailable};
 use crate::catalog::{Commit, Fetch};
 use crate::checked::Checked;
-use crate::query::{GetObject, ListObjects, ListParts, ReadUploadIndex};
+use crate::lifecycle::Expire;
+use crate::pages::{ListObjects, ListVersions};
+use crate::query::{GetObject, ListParts, ReadUploadIndex};
 use crate::sweep::Sweep;
 use crate::update::Update;
 
@@ -94,6 +97,9 @@ messages! {
     7: Commit => serve,
     8: Report => report,
     9: Order => obey,
+    10: Checked<ListVersions> => serve,
+    11: Checked<Expire> => serve,
+    12: Clock => serve,
 }
 
 async fn serve<C: Call>(ranges: &Ranges, call: C, to: Addressee) -> Result<C::Answer, Miss> {

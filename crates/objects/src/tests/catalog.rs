@@ -58,7 +58,7 @@ async fn deleting_a_bucket_drops_its_uploads_but_never_an_object() {
     assert_eq!(refusal(store.objects.delete_bucket(&store.bucket).await), Refusal::BucketNotEmpty);
     assert_eq!(store.usage().await, (1, 10));
 
-    store.objects.delete(&store.bucket, key("b"), Conditions::default()).await.unwrap();
+    store.objects.delete(&store.bucket, key("b"), Removal::default()).await.unwrap();
     store.objects.delete_bucket(&store.bucket).await.unwrap();
     assert_eq!(Usage { carried_bytes: 0, ..store.objects.usage().await.unwrap() }, Usage::default());
     assert_eq!(refusal(store.put_part("a", upload, 2, b"part").await), Refusal::NoSuchBucket);

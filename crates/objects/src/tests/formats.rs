@@ -9,10 +9,12 @@ use onefold_policy::{Holder, Policy};
 
 use super::*;
 use crate::catalog::{Deletion, LastId};
+use crate::history::NullRank;
 use crate::layout;
 use crate::upload::Indexed;
 
 const TIME: Timestamp = Timestamp(1_800_000_000_000);
+const RANK: Rank = Rank { generation: 3, count: 4 };
 const UPLOAD: UploadId = UploadId([0xdd; 16]);
 const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0 };
 const RETENTION: Option<Retention> = Some(Retention { mode: LockMode::Compliance, until: TIME });
@@ -43,7 +45,9 @@ fn assert_stored_as<R: Record + Debug + PartialEq>(record: R, golden: &str) {
 fn entries_keep_their_places() {
     let family = Space::objects(BucketId(2)).family(b"k\0");
     let start = "6f00000000000000026b00ff0000";
-    assert_eq!(hex(&family.version(1)), format!("{start}01fffffffffffffffe"));
+    assert_eq!(hex(&family.version(Rank::UNVERSIONED)), format!("{start}01ffffffffffffffff"));
+    assert_eq!(hex(&family.version(RANK)), format!("{start}01fffffffffffffffcfffffffffffffffb"));
+    assert_eq!(hex(&family.null_rank()), format!("{start}03"));
     assert_eq!(hex(&family.part(UPLOAD, PartNumber::new(3).unwrap())), format!("{start}02{UPLOAD}0003"));
     let indexed = Space::upload_index(BucketId(2)).family(b"k").upload(UPLOAD);
     assert_eq!(hex(&indexed), format!("7500000000000000026b000002{UPLOAD}"));
@@ -80,17 +84,18 @@ fn the_catalog_keeps_its_format() {
             exposed: vec!["e".into()],
             max_age_seconds: Some(9),
         }],
-        revision: 3,
         versioning: Versioning::Suspended,
         object_lock: true,
         default_retention: Some(DefaultRetention::Years(LockMode::Governance, 7)),
+        lifecycle: Lifecycle::default(),
+        tags: vec![("t".into(), "u".into())],
         access,
         quota: Some(8),
     };
     assert_stored_as(
         bucket,
         "01 02 0162 01 fd00505c18a3010000 0172 01 010169 01016f 01016d 010168 010165 0109 \
-         03 02 01 01010007 00 0101000604 0101 0100010000 0108",
+         02 01 01010007 00 01 0174 0175 00 0101000604 0101 0100010000 0108",
     );
     assert_stored_as(LastId(5), "01 05");
     assert_stored_as(Deletion::Closed(7), "01 00 07");
@@ -110,8 +115,10 @@ fn versions_keep_their_format() {
     };
     assert_stored_as(usual, &format!("01 00 00 01 fd00505c18a3010000 fb0010 {ETAG}00 00"));
     let checksum = Some(Checksum { digest: Digest::Crc32c([1, 2, 3, 4]), scope: Scope::Composite });
-    let full = Summary { id: VersionId::Ranked(3), delete_marker: true, checksum, ..usual };
-    assert_stored_as(full, &format!("01 0103 01 01 fd00505c18a3010000 fb0010 {ETAG}00 01 0101020304 01"));
+    let full = Summary { id: VersionId::Ranked(RANK), delete_marker: true, checksum, ..usual };
+    assert_stored_as(full, &format!("01 010304 01 01 fd00505c18a3010000 fb0010 {ETAG}00 01 0101020304 01"));
+
+    assert_stored_as(NullRank(RANK), "01 03 04");
 
     let details = Details {
         domain: DomainId(9),
@@ -137,4 +144,27 @@ fn uploads_keep_their_format() {
     let digest = Some(Digest::Sha1([0xcc; 20]));
     let part = Part { number: PartNumber::new(3).unwrap(), modified: TIME, size: 6, etag: ETAG, digest };
     assert_stored_as(part, &format!("01 03 fd00505c18a3010000 06 {ETAG}00 0103{}", "cc".repeat(20)));
+}
+
+#[test]
+fn lifecycle_rules_keep_their_format() {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct InBucket(Lifecycle);
+
+    impl Record for InBucket {
+        const NAME: &'static str = "rules";
+        const VERSION: u8 = 1;
+    }
+
+    let (prefix, tags) = (Some("p".into()), description().tags);
+    let rule = Rule {
+        id: "i".into(),
+        enabled: true,
+        filter: Filter { form: FilterForm::And, prefix, tags, larger_than: Some(1), smaller_than: Some(2) },
+        expiration: Some(Expiration::Date(TIME)),
+        noncurrent: Some(Noncurrent { days: 3, keep: Some(4) }),
+        abort_after: Some(5),
+    };
+    let golden = "01 01 0169 01 02 010170 0101630164 0101 0102 0101fd00505c18a3010000 01030104 0105";
+    assert_stored_as(InBucket(Lifecycle(vec![rule])), golden);
 }

@@ -1,11 +1,8 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use onefold_block::record::Record;
-use onefold_meta::Value;
 
 use super::*;
-use crate::catalog::Edit;
 use crate::update::Change;
 
 const KEYS: [&str; 12] = ["\0", "a", "a\0", "a\0/b", "a+", "a/", "a//", "a/b", "a/b/c", "a1", "b//c", "é/\0"];
@@ -103,25 +100,4 @@ async fn listings_seek_past_what_they_do_not_show() {
     );
     let (read, all) = (store.world.blocks.blocks_read() - before, store.world.blocks.block_count() as u64);
     assert!(read * 8 < all, "read {read} of {all} blocks");
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_newest_version_decides_and_a_delete_marker_hides_its_key() {
-    let store = Store::new().await;
-    let old = store.put("gone/key", b"old").await;
-    store.put("kept", b"old").await;
-    let bucket = Arc::new(Bucket { versioning: Versioning::Enabled, ..Bucket::clone(&store.bucket) });
-    store.objects.ranges.change_catalog(|_| Ok((vec![Edit::PutBucket(bucket.clone())], ()))).await.unwrap();
-    for (name, rank, delete_marker) in [("gone/key", 1, true), ("kept", 1, true), ("kept", 2, false)] {
-        let family = Space::objects(store.bucket.id).family(name.as_bytes());
-        let summary = Summary { id: VersionId::Ranked(rank), delete_marker, ..old };
-        let bytes = [summary.encode(), Details::default().encode()].concat().into();
-        let mut transaction = store.held().map.lock(family.prefix()).await.unwrap();
-        transaction.put(family.version(rank), Value { bytes, ..Value::default() });
-        transaction.commit().await.unwrap();
-    }
-    let page = store.objects.list(&store.bucket, listing("", "/", 10)).await.unwrap();
-    assert_eq!((names(&page), page.items[0].1.id), (vec![key("kept")], VersionId::Ranked(2)));
-    assert_eq!(store.get("kept").await.unwrap().summary.id, VersionId::Ranked(2));
-    assert_eq!(refusal(store.get("gone/key").await), Refusal::NoSuchKey);
 }

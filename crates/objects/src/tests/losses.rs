@@ -48,7 +48,7 @@ async fn every_node_honours_a_lost_range_and_its_neighbours_are_untouched() {
     }
 
     for name in ["a", "d/1", "d/4", "d/5", "d/9", "z"] {
-        nodes[0].objects.delete(&nodes[0].bucket, key(name), Conditions::default()).await.unwrap();
+        nodes[0].objects.delete(&nodes[0].bucket, key(name), Removal::default()).await.unwrap();
     }
     assert_eq!(nodes[0].usage().await, (0, 0));
     nodes[1].objects.delete_bucket(&nodes[1].bucket).await.unwrap();

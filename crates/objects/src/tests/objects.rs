@@ -36,7 +36,7 @@ async fn of_racing_conditional_writes_one_wins() {
     let second = race(if_match(first.etag), 2).await;
     assert_eq!(store.get("key").await.unwrap().summary, second);
 
-    let delete = |etag| store.objects.delete(&store.bucket, key("key"), if_match(etag));
+    let delete = |etag| store.objects.delete(&store.bucket, key("key"), if_match(etag).into());
     assert_eq!(refusal(delete(first.etag).await), Refusal::PreconditionFailed);
     delete(second.etag).await.unwrap();
     assert_eq!(refusal(store.get("key").await), Refusal::NoSuchKey);
@@ -47,7 +47,7 @@ async fn a_thousand_deletes_share_a_few_log_records() {
     let store = Store::new().await;
     let written = || store.world.logs.lock()[&OwnerId(0)].1.len();
     let before = written();
-    let keys = (0..1000).map(|n| (key(&n.to_string()), Conditions::default())).collect();
+    let keys = (0..1000).map(|n| (key(&n.to_string()), Removal::default())).collect();
     assert!(store.objects.delete_all(&store.bucket, keys).await.iter().all(Result::is_ok));
     let records = written() - before;
     assert!(records <= 4, "{records} records");

@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Result, error};
 use crate::head::Level;
+use crate::lock;
 use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty, header_value};
 use crate::xml::{self, Xml};
@@ -20,7 +21,7 @@ const MAX_PAGE: usize = 10_000;
 
 pub const OPERATIONS: &[Operation] = &[
     operation("CreateBucket", "PUT", Level::Bucket, &[], Action::CreateBucket, |call| Box::pin(create(call)))
-        .headers(&[&checksum::HEADERS, checksum::OF_BODY]),
+        .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[lock::ENABLED]]),
     operation("DeleteBucket", "DELETE", Level::Bucket, &[], Action::DeleteBucket, |call| {
         Box::pin(delete(call))
     }),
@@ -28,14 +29,6 @@ pub const OPERATIONS: &[Operation] = &[
     operation("GetBucketLocation", "GET", Level::Bucket, &["location"], Action::GetBucketLocation, |call| {
         Box::pin(location(call))
     }),
-    operation(
-        "GetBucketVersioning",
-        "GET",
-        Level::Bucket,
-        &["versioning"],
-        Action::GetBucketVersioning,
-        |call| Box::pin(versioning(call)),
-    ),
     operation("ListBuckets", "GET", Level::Service, &[], Action::ListAllMyBuckets, |call| {
         Box::pin(list(call))
     })
@@ -58,9 +51,15 @@ pub async fn create(mut call: Call<'_>) -> Result<Response> {
     if location.len() > 64 || location.contains(|character: char| character.is_control()) {
         return Err(error!(InvalidLocationConstraint, "A location is at most 64 bytes of printable text."));
     }
-    match call.objects.create_bucket(call.account.id, &call.head.bucket, location).await {
+    let locks = lock::is_set(&call.head, lock::ENABLED)?;
+    let set_up = |bucket: &mut Bucket| match locks {
+        true => bucket.set_versioning(Versioning::Enabled).and_then(|()| bucket.enable_lock(None)),
+        false => Ok(()),
+    };
+    match call.objects.create_bucket_with(call.account.id, &call.head.bucket, location, set_up).await {
         // In that region alone, AWS lets an owner create a bucket again.
-        Err(Error::Refused(Refusal::BucketExists)) if call.in_default_region && location.is_empty() => {}
+        Err(Error::Refused(Refusal::BucketExists))
+            if call.in_default_region && location.is_empty() && !locks => {}
         created => drop(created?),
     }
     let mut response = empty(StatusCode::OK);
@@ -83,15 +82,6 @@ pub async fn head(call: Call<'_>) -> Result<Response> {
 pub async fn location(call: Call<'_>) -> Result<Response> {
     let bucket = call.current_bucket().await?;
     Ok(Xml::document("LocationConstraint", |xml| xml.escape(bucket.region.as_bytes())))
-}
-
-pub async fn versioning(call: Call<'_>) -> Result<Response> {
-    let bucket = call.current_bucket().await?;
-    Ok(Xml::document("VersioningConfiguration", |xml| match bucket.versioning {
-        Versioning::Off => {}
-        Versioning::Enabled => xml.text("Status", "Enabled"),
-        Versioning::Suspended => xml.text("Status", "Suspended"),
-    }))
 }
 
 pub async fn list(call: Call<'_>) -> Result<Response> {

@@ -1,24 +1,27 @@
 //! Copying an object, or a range of one into a part. The caller must be allowed to read the source.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use onefold_objects::{Object, Refusal, Role};
+use onefold_objects::{Bucket, Object, Refusal, Role};
 use s3s::dto::{CopySource, ParseCopySourceError};
 
 use super::multipart::{required_part_number, upload_id};
+use super::object::add_made;
 use crate::call::{Call, EXPECTED_SOURCE_OWNER};
 use crate::error::{Error, Result, error};
-use crate::head::{Level, key_too_long};
+use crate::head::{Head, Level, key_too_long};
 use crate::operation::{Action, Names, Operation, operation};
 use crate::payload::MAX_DATA;
 use crate::response::Response;
 use crate::xml::Xml;
-use crate::{checksum, conditions, description, unbuilt};
+use crate::{checksum, conditions, description, version};
 
 pub const SOURCE: &str = "x-amz-copy-source";
 pub const RANGE: &str = "x-amz-copy-source-range";
 pub const DIRECTIVE: &str = "x-amz-metadata-directive";
+const TAG_DIRECTIVE: &str = "x-amz-tagging-directive";
 
 /// An operation is a copy if these are the first of its headers.
 pub const SOURCE_HEADERS: Names = &[SOURCE, EXPECTED_SOURCE_OWNER];
@@ -30,7 +33,7 @@ pub const OPERATIONS: &[Operation] = &[
             description::HEADERS,
             &conditions::ON_SOURCE,
             &conditions::ON_WRITE,
-            &[DIRECTIVE, checksum::ALGORITHM],
+            &[DIRECTIVE, TAG_DIRECTIVE, checksum::ALGORITHM],
         ]),
     operation("UploadPartCopy", "PUT", Level::Object, &["uploadId"], Action::PutObject, |call| {
         Box::pin(part(call))
@@ -43,30 +46,46 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
     let bucket = call.bucket().await?;
     let mut description = description::from_request(head, &bucket)?;
-    let replaces = match head.header(DIRECTIVE)? {
-        None | Some("COPY") => false,
-        Some("REPLACE") => true,
-        Some(_) => return Err(error!(InvalidArgument, "{DIRECTIVE} is COPY or REPLACE.")),
-    };
+    let [replaces, replaces_tags] = [is_replace(head, DIRECTIVE)?, is_replace(head, TAG_DIRECTIVE)?];
     let algorithm = checksum::requested_algorithm(head)?;
     let conditions = conditions::on_write(head)?;
-    let Source { mut object, is_target } = Source::open(&call).await?;
+    let Source { mut object, bucket: source_bucket, is_target } = Source::open(&call).await?;
     if object.summary.size > MAX_DATA {
         return Err(too_large());
     }
-    if is_target && !replaces && algorithm.is_none() && !head.headers.contains_key("x-amz-storage-class") {
+    if is_target
+        && !replaces
+        && !replaces_tags
+        && algorithm.is_none()
+        && !head.headers.contains_key("x-amz-storage-class")
+    {
         return Err(error!(InvalidRequest, "A copy of an object onto itself must change something."));
     }
     if !replaces {
         description.attributes = std::mem::take(&mut object.details.description.attributes);
     }
+    if !replaces_tags {
+        description.tags = std::mem::take(&mut object.details.description.tags);
+    }
+    let (tags, source_id) = (description.tags.clone(), object.summary.id);
     let copy =
         call.objects.copy(object, &bucket, head.key.clone(), description, algorithm, conditions).await?;
-    Ok(Xml::document("CopyObjectResult", |xml| {
+    let mut response = Xml::document("CopyObjectResult", |xml| {
         xml.time("LastModified", copy.modified);
         xml.etag(copy.etag);
         checksum::add_object_elements(xml, &copy);
-    }))
+    });
+    version::add_found(response.headers_mut(), version::SOURCE_ID, source_id, &source_bucket);
+    add_made(response.headers_mut(), &call, bucket, &copy, &tags);
+    Ok(response)
+}
+
+fn is_replace(head: &Head, directive: &str) -> Result<bool> {
+    match head.header(directive)? {
+        None | Some("COPY") => Ok(false),
+        Some("REPLACE") => Ok(true),
+        Some(_) => Err(error!(InvalidArgument, "{directive} is COPY or REPLACE.")),
+    }
 }
 
 /// The bytes are read, since the part needs their MD5. They deduplicate against the source.
@@ -75,7 +94,7 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
     let (id, number) = (upload_id(head)?, required_part_number(head)?);
     let upload = call.objects.upload(&bucket, head.key.clone(), id).await?;
-    let source = Source::open(&call).await?.object;
+    let Source { object: source, bucket: source_bucket, .. } = Source::open(&call).await?;
     let range = source_range(head.header(RANGE)?, source.summary.size)?;
 
     let algorithm = upload.scheme.map(|scheme| scheme.algorithm);
@@ -84,15 +103,19 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
     writer.write_range_of(call.objects, &source, range).await?;
     let data = writer.finish(Role::Part).await?;
     let part = call.objects.put_part(&bucket, head.key.clone(), id, number, data).await?;
-    Ok(Xml::document("CopyPartResult", |xml| {
+    let mut response = Xml::document("CopyPartResult", |xml| {
         xml.time("LastModified", part.modified);
         xml.etag(part.etag);
         checksum::add_digest_element(xml, part.digest);
-    }))
+    });
+    version::add_found(response.headers_mut(), version::SOURCE_ID, source.summary.id, &source_bucket);
+    Ok(response)
 }
 
 struct Source {
     object: Object,
+    bucket: Arc<Bucket>,
+    /// It is the current version of the key that is written, and no id names it.
     is_target: bool,
 }
 
@@ -113,14 +136,24 @@ impl Source {
                 ));
             }
         };
-        unbuilt::check_version_id(version_id.as_deref())?;
+        let version = version::parse(version_id.as_deref())?;
         let key = Bytes::from(String::from(key));
-        let is_target = *name == call.head.bucket && key == call.head.key;
-        let object = call.objects.get(&*call.source_bucket(&name).await?, key).await?;
+        let is_target = *name == call.head.bucket && key == call.head.key && version.is_none();
+        let bucket = call.source_bucket(&name).await?;
+        let object = match call.objects.get_version(&bucket, key, version).await {
+            Err(onefold_objects::Error::Refused(Refusal::IsDeleteMarker(..))) => {
+                return Err(error!(InvalidRequest, "The source of a copy cannot be a delete marker."));
+            }
+            // The marker's headers would pass for those of the key that is written.
+            Err(onefold_objects::Error::Refused(Refusal::Deleted(_))) => {
+                return Err(Refusal::NoSuchKey.into());
+            }
+            found => found?,
+        };
         if !conditions::is_modified(&call.head, conditions::ON_SOURCE, &object.summary)? {
             return Err(Refusal::PreconditionFailed.into());
         }
-        Ok(Self { object, is_target })
+        Ok(Self { object, bucket: call.objects.settings(bucket), is_target })
     }
 }
 

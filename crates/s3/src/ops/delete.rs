@@ -2,17 +2,18 @@
 
 use bytes::Bytes;
 use http::StatusCode;
-use onefold_objects::{Conditions, Error, Refusal};
+use onefold_objects::{Conditions, Error, Governance, Refusal, Removal};
 use s3s::dto::{Delete, ObjectIdentifier};
 
+use super::lock::governance;
 use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Result, error};
 use crate::head::{Level, key_too_long};
 use crate::operation::{Action, Operation, operation};
-use crate::response::{Response, empty};
+use crate::response::{Response, empty, header_value};
 use crate::xml::{self, Xml};
-use crate::{conditions, unbuilt};
+use crate::{conditions, lock, version};
 
 const MAX_KEYS: usize = 1000;
 
@@ -21,18 +22,24 @@ pub const OPERATIONS: &[Operation] = &[
         Box::pin(object(call))
     })
     .parameters(&["versionId"])
-    .headers(&[&["if-match"]]),
+    .headers(&[&["if-match", lock::BYPASS]]),
     operation("DeleteObjects", "POST", Level::Bucket, &["delete"], Action::DeleteObject, |call| {
         Box::pin(objects(call))
     })
-    .headers(&[&checksum::HEADERS, checksum::OF_BODY]),
+    .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[lock::BYPASS]]),
 ];
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
     let conditions = conditions::on_write(&call.head)?;
-    call.objects.delete(&bucket, call.head.key, conditions).await?;
-    Ok(empty(StatusCode::NO_CONTENT))
+    let version = version::requested(&call.head)?;
+    let removal = Removal { version, conditions, governance: governance(&call)? };
+    let met = call.objects.delete(&bucket, call.head.key, removal).await?;
+    let mut response = empty(StatusCode::NO_CONTENT);
+    let id = met.map(|it| it.id).or(version);
+    response.headers_mut().extend(id.map(|id| (version::ID, header_value(id))));
+    response.headers_mut().extend(met.filter(|it| it.delete_marker).map(|_| version::delete_marker()));
+    Ok(response)
 }
 
 pub async fn objects(mut call: Call<'_>) -> Result<Response> {
@@ -50,7 +57,8 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
         return Err(error!(MalformedXML, "DeleteObjects takes from 1 to 1,000 keys."));
     }
 
-    let targets: Vec<_> = objects.iter().map(target).collect();
+    let governance = governance(&call)?;
+    let targets: Vec<_> = objects.iter().map(|object| target(object, governance)).collect();
     let deleted = call.objects.delete_all(&bucket, targets.iter().flatten().cloned().collect()).await;
     if let Some(failure) =
         deleted.iter().filter_map(|outcome| outcome.as_ref().err()).find(|it| fails_all(it))
@@ -71,8 +79,14 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
                 }
             };
             match outcome {
-                Ok(()) if quiet == Some(true) => {}
-                Ok(()) => xml.element("Deleted", name),
+                Ok(_) if quiet == Some(true) => {}
+                Ok(met) => xml.element("Deleted", |xml| {
+                    name(xml);
+                    if let Some(marker) = met.filter(|it| it.delete_marker) {
+                        xml.value("DeleteMarker", true);
+                        xml.value("DeleteMarkerVersionId", marker.id);
+                    }
+                }),
                 Err(error) => xml.element("Error", |xml| {
                     name(xml);
                     xml.text("Code", error.code());
@@ -88,15 +102,15 @@ fn fails_all(error: &Error) -> bool {
     matches!(error, Error::Store(_) | Error::Refused(KeyRevoked | NoSuchBucket | NotOwner))
 }
 
-fn target(object: &ObjectIdentifier) -> Result<(Bytes, Conditions)> {
+fn target(object: &ObjectIdentifier, governance: Governance) -> Result<(Bytes, Removal)> {
     if !s3s::path::check_key(&object.key) {
         return Err(key_too_long());
     }
     if object.size.is_some() || object.last_modified_time.is_some() {
         return Err(error!(NotImplemented, "Conditions on size and time are not implemented."));
     }
-    unbuilt::check_version_id(object.version_id.as_deref().filter(|id| !id.is_empty()))?;
+    let version = version::parse(object.version_id.as_deref().filter(|id| !id.is_empty()))?;
     let if_match = object.e_tag.as_ref().map(|etag| conditions::parse_tags(etag.value()));
     let key = Bytes::copy_from_slice(object.key.as_bytes());
-    Ok((key, Conditions { if_match, if_none_match: None }))
+    Ok((key, Removal { version, conditions: Conditions { if_match, if_none_match: None }, governance }))
 }

@@ -2,7 +2,7 @@
 
 use base64_simd::URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use onefold_objects::{Account, Listing, Page, Summary, UploadId};
+use onefold_objects::{Account, Listed, Listing, Page, Summary, UploadId};
 
 use super::multipart::add_upload_elements;
 use crate::call::Call;
@@ -11,9 +11,9 @@ use crate::head::{Head, Level};
 use crate::operation::{Action, Operation, operation};
 use crate::response::Response;
 use crate::xml::{Encoding, Xml};
-use crate::{checksum, unbuilt};
+use crate::{checksum, version};
 
-const MAX_PAGE: usize = 1000;
+pub const MAX_PAGE: usize = 1000;
 
 /// About what one entry of a listing takes, less its key.
 const ENTRY_BYTES: usize = 256;
@@ -79,9 +79,15 @@ pub async fn objects_v1(call: Call<'_>) -> Result<Response> {
         if let Some(next) = page.next.as_ref().filter(|_| !request.listing.delimiter.is_empty()) {
             xml.key("NextMarker", next, request.encoding);
         }
-        request.add_page(xml, "MaxKeys", "Contents", &page, |xml, object| {
-            add_object(xml, object, Some(&call.account));
-        });
+        request.add_page(
+            xml,
+            "MaxKeys",
+            |_| "Contents",
+            &page,
+            |xml, object| {
+                add_object(xml, object, Some(&call.account));
+            },
+        );
     }))
 }
 
@@ -111,33 +117,41 @@ pub async fn objects_v2(call: Call<'_>) -> Result<Response> {
             xml.value("NextContinuationToken", URL_SAFE_NO_PAD.encode_to_string(next));
         }
         xml.value("KeyCount", page.items.len() + page.prefixes.len());
-        request.add_page(xml, "MaxKeys", "Contents", &page, |xml, object| {
-            add_object(xml, object, fetch_owner.then_some(&call.account));
-        });
+        request.add_page(
+            xml,
+            "MaxKeys",
+            |_| "Contents",
+            &page,
+            |xml, object| {
+                add_object(xml, object, fetch_owner.then_some(&call.account));
+            },
+        );
     }))
 }
 
-/// Without versioning, each key has its null version and no other.
 pub async fn versions(call: Call<'_>) -> Result<Response> {
     let request = Request::new(&call.head, "max-keys", "key-marker")?;
     let version_marker = call.head.parameter("version-id-marker").filter(|marker| !marker.is_empty());
-    unbuilt::check_version_id(version_marker)?;
+    let after = version::parse(version_marker)?;
     if version_marker.is_some() && request.listing.after.is_empty() {
         return Err(error!(InvalidArgument, "A version-id-marker needs a key-marker."));
     }
-    let page = call.objects.list(&*call.bucket().await?, request.listing.clone()).await?;
+    let page = call.objects.list_versions(&*call.bucket().await?, request.listing.clone(), after).await?;
     Ok(Xml::document("ListVersionsResult", |xml| {
         xml.text("Name", &call.head.bucket);
         xml.key("KeyMarker", &request.listing.after, request.encoding);
         xml.text("VersionIdMarker", version_marker.unwrap_or_default());
         if let Some(next) = &page.next {
             xml.key("NextKeyMarker", next, request.encoding);
-            xml.text("NextVersionIdMarker", "null");
+            if let Some((_, last)) = page.items.last().filter(|(key, _)| key == next) {
+                xml.value("NextVersionIdMarker", last.marker());
+            }
         }
-        request.add_page(xml, "MaxKeys", "Version", &page, |xml, object| {
-            xml.text("VersionId", "null");
-            xml.text("IsLatest", "true");
-            add_object(xml, object, Some(&call.account));
+        let kind = |listed: &Listed| if listed.summary.delete_marker { "DeleteMarker" } else { "Version" };
+        request.add_page(xml, "MaxKeys", kind, &page, |xml, Listed { summary, is_latest, .. }| {
+            xml.value("VersionId", summary.id);
+            xml.value("IsLatest", is_latest);
+            add_object(xml, summary, Some(&call.account));
         });
     }))
 }
@@ -162,11 +176,17 @@ pub async fn uploads(call: Call<'_>) -> Result<Response> {
                 _ => xml.text("NextUploadIdMarker", ""),
             }
         }
-        request.add_page(xml, "MaxUploads", "Upload", &page, |xml, upload| {
-            xml.value("UploadId", upload.id);
-            xml.time("Initiated", upload.created);
-            add_upload_elements(xml, &call, upload.scheme);
-        });
+        request.add_page(
+            xml,
+            "MaxUploads",
+            |_| "Upload",
+            &page,
+            |xml, upload| {
+                xml.value("UploadId", upload.id);
+                xml.time("Initiated", upload.created);
+                add_upload_elements(xml, &call, upload.scheme);
+            },
+        );
     }))
 }
 
@@ -188,12 +208,12 @@ impl Request {
         Ok(Self { listing: Listing { prefix, delimiter, after, limit: page_limit(head, limit)? }, encoding })
     }
 
-    /// `limit` and `item` are the names of those elements. `describe` adds what follows an item's key.
+    /// `limit` and `item` give the names of those elements. `describe` adds what follows an item's key.
     fn add_page<T>(
         &self,
         xml: &mut Xml,
         limit: &str,
-        item: &str,
+        item: impl Fn(&T) -> &'static str,
         page: &Page<T>,
         describe: impl Fn(&mut Xml, &T),
     ) {
@@ -208,7 +228,7 @@ impl Request {
         }
         xml.value("IsTruncated", page.next.is_some());
         for (key, value) in &page.items {
-            xml.element(item, |xml| {
+            xml.element(item(value), |xml| {
                 xml.key("Key", key, self.encoding);
                 describe(xml, value);
             });
@@ -222,13 +242,15 @@ impl Request {
 /// A bucket's owner, who is the caller, owns all that is in it.
 fn add_object(xml: &mut Xml, object: &Summary, owner: Option<&Account>) {
     xml.time("LastModified", object.modified);
-    xml.etag(object.etag);
-    if let Some(checksum) = object.checksum {
-        checksum::add_scheme_elements(xml, checksum.digest.algorithm(), checksum.scope);
+    if !object.delete_marker {
+        xml.etag(object.etag);
+        if let Some(checksum) = object.checksum {
+            checksum::add_scheme_elements(xml, checksum.digest.algorithm(), checksum.scope);
+        }
+        xml.value("Size", object.size);
+        xml.text("StorageClass", "STANDARD");
     }
-    xml.value("Size", object.size);
     if let Some(owner) = owner {
         xml.account("Owner", owner);
     }
-    xml.text("StorageClass", "STANDARD");
 }

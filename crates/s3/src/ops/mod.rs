@@ -4,9 +4,14 @@ pub mod bucket;
 pub mod copy;
 pub mod cors;
 pub mod delete;
+pub mod lifecycle;
 pub mod list;
+pub mod lock;
 pub mod multipart;
 pub mod object;
+pub mod object_attributes;
+pub mod tagging;
+pub mod versioning;
 
 use crate::operation::Operation;
 
@@ -16,7 +21,12 @@ pub static ALL: &[&[Operation]] = &[
     copy::OPERATIONS,
     cors::OPERATIONS,
     delete::OPERATIONS,
+    lifecycle::OPERATIONS,
     list::OPERATIONS,
+    lock::OPERATIONS,
     multipart::OPERATIONS,
     object::OPERATIONS,
+    object_attributes::OPERATIONS,
+    tagging::OPERATIONS,
+    versioning::OPERATIONS,
 ];

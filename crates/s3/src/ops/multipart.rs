@@ -6,6 +6,7 @@ use onefold_objects::{ChosenPart, Completion, PartNumber, Refusal, Scheme, Uploa
 use s3s::dto::{CompletedMultipartUpload, CompletedPart};
 
 use super::list::page_limit;
+use super::object::add_made;
 use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Error, Result, error};
@@ -13,7 +14,7 @@ use crate::head::{Head, Level};
 use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty, etag_header};
 use crate::xml::{self, Xml};
-use crate::{conditions, description, percent};
+use crate::{conditions, description, expiry, percent};
 
 pub const OBJECT_SIZE: &str = "x-amz-mp-object-size";
 
@@ -80,6 +81,7 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
         add_names(xml, head);
         xml.value("UploadId", id);
     });
+    expiry::add_to_upload(response.headers_mut(), &call.objects.settings(bucket), &head.key, id);
     if let Some(Scheme { algorithm, scope }) = scheme {
         let headers = response.headers_mut();
         headers.insert(checksum::ALGORITHM, HeaderValue::from_static(checksum::algorithm_name(algorithm)));
@@ -129,12 +131,21 @@ pub async fn complete(mut call: Call<'_>) -> Result<Response> {
 
     let mut location = format!("http://{}", head.header(HOST)?.unwrap_or_default()).into_bytes();
     percent::encode(percent::decode(head.uri.path()).unwrap_or_default().as_bytes(), &mut location);
-    Ok(Xml::document("CompleteMultipartUploadResult", |xml| {
+    let mut response = Xml::document("CompleteMultipartUploadResult", |xml| {
         xml.text("Location", location);
         add_names(xml, head);
         xml.etag(object.etag);
         checksum::add_object_elements(xml, &object);
-    }))
+    });
+    let (bucket, mut tags) = (call.objects.settings(bucket), Vec::new());
+    // Only the header that tells of expiry needs them, and it is no reason to fail.
+    if bucket.lifecycle.0.iter().any(|rule| !rule.filter.tags.is_empty())
+        && let Ok(made) = call.objects.get_version(&bucket, head.key.clone(), Some(object.id)).await
+    {
+        tags = made.details.description.tags;
+    }
+    add_made(response.headers_mut(), &call, bucket, &object, &tags);
+    Ok(response)
 }
 
 fn chosen_part(part: &CompletedPart) -> Result<ChosenPart> {
@@ -168,7 +179,7 @@ pub async fn list_parts(call: Call<'_>) -> Result<Response> {
     let marker: u32 = head.parsed_parameter("part-number-marker")?.unwrap_or(0);
     let after = PartNumber::new(marker.min(PartNumber::MAX.into()).into());
     let page = call.objects.list_parts(&bucket, head.key.clone(), upload_id(head)?, after, limit).await?;
-    Ok(Xml::document("ListPartsResult", |xml| {
+    let mut response = Xml::document("ListPartsResult", |xml| {
         add_names(xml, head);
         xml.value("UploadId", page.upload.id);
         add_upload_elements(xml, &call, page.upload.scheme);
@@ -185,7 +196,9 @@ pub async fn list_parts(call: Call<'_>) -> Result<Response> {
                 checksum::add_digest_element(xml, part.digest);
             });
         }
-    }))
+    });
+    expiry::add_to_upload(response.headers_mut(), &call.objects.settings(bucket), &head.key, page.upload.id);
+    Ok(response)
 }
 
 /// What ListParts and ListMultipartUploads both say of an upload. Only a bucket's owner can have made it.

@@ -1,12 +1,13 @@
 //! Writing and reading whole objects, and ranges and parts of them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, ETAG, EXPIRES, LAST_MODIFIED, RANGE,
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use onefold_objects::{Digest, Object};
+use onefold_objects::{Amendment, Bucket, Digest, Object, Summary, TagSet};
 
 use super::multipart::part_number;
 use crate::call::Call;
@@ -14,8 +15,7 @@ use crate::error::{Error, Result, error};
 use crate::head::{Head, Level};
 use crate::operation::{Action, Names, Operation, operation};
 use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
-use crate::xml::Xml;
-use crate::{attributes, checksum, conditions, description, version};
+use crate::{attributes, checksum, conditions, description, expiry, lock, tags, version};
 
 pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
 
@@ -40,10 +40,6 @@ pub const OPERATIONS: &[Operation] = &[
         .headers(READ_HEADERS),
     operation("PutObject", "PUT", Level::Object, &[], Action::PutObject, |call| Box::pin(put(call)))
         .headers(&[description::HEADERS, &checksum::HEADERS, checksum::OF_BODY, &conditions::ON_WRITE]),
-    operation("GetObjectTagging", "GET", Level::Object, &["tagging"], Action::GetObjectTagging, |call| {
-        Box::pin(tagging(call))
-    })
-    .parameters(&["versionId"]),
 ];
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
@@ -51,24 +47,28 @@ pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let description = description::from_request(&call.head, &bucket)?;
     let conditions = conditions::on_write(&call.head)?;
     let data = call.receive(&bucket, None, None).await?;
-    let summary = call.objects.put(&bucket, call.head.key, data, description, conditions).await?;
+    let tags = description.tags.clone();
+    let summary = call.objects.put(&bucket, call.head.key.clone(), data, description, conditions).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(summary.etag));
     checksum::add_object_headers(response.headers_mut(), &summary);
+    add_made(response.headers_mut(), &call, bucket, &summary, &tags);
     Ok(response)
 }
 
 /// GetObject, or HeadObject.
 pub async fn get(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let mut object =
-        call.objects.get_version(&*call.bucket().await?, head.key.clone(), version::requested(head)?).await?;
+    let (bucket, version) = (call.bucket().await?, version::requested(head)?);
+    let mut object = call.objects.get_version(&bucket, head.key.clone(), version).await?;
+    let bucket = call.objects.settings(bucket);
     let summary = object.summary;
     let mut response = empty(StatusCode::OK);
     let headers = response.headers_mut();
     headers.reserve(12);
     headers.insert(ETAG, etag_header(summary.etag));
     headers.insert(LAST_MODIFIED, date_header(summary.modified));
+    version::add_found(headers, version::ID, summary.id, &bucket);
 
     let mut stored = std::mem::take(&mut object.details.description.attributes);
     if !conditions::is_modified(head, conditions::ON_READ, &summary)? {
@@ -79,6 +79,12 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
         return Ok(response);
     }
     attributes::add_to_response(headers, stored, head)?;
+    let description = &object.details.description;
+    tags::add_count(headers, &description.tags);
+    lock::add_headers(headers, description);
+    if version.is_none() {
+        expiry::add_to_object(headers, &bucket, &head.key, &summary, &description.tags);
+    }
 
     let selection = Selection::new(head, &object)?;
     selection.add_headers(headers, head, &object)?;
@@ -97,10 +103,38 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
     Ok(response)
 }
 
-/// No object can have tags, so each truly has none. aws-cli asks before it copies in parts.
-pub async fn tagging(call: Call<'_>) -> Result<Response> {
-    call.objects.get(&*call.bucket().await?, call.head.key.clone()).await?;
-    Ok(Xml::document("Tagging", |xml| xml.element("TagSet", |_| {})))
+/// For an operation that tells of a version without reading its bytes.
+pub async fn describe(
+    call: Call<'_>,
+    answer: impl FnOnce(&Bucket, &Object) -> Result<Response>,
+) -> Result<Response> {
+    let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
+    let object = call.objects.get_version(&bucket, call.head.key.clone(), version).await?;
+    let bucket = call.objects.settings(bucket);
+    let mut response = answer(&bucket, &object)?;
+    version::add_found(response.headers_mut(), version::ID, object.summary.id, &bucket);
+    Ok(response)
+}
+
+/// For an operation that changes a version in place.
+pub async fn amend(call: Call<'_>, amendment: Amendment, status: StatusCode) -> Result<Response> {
+    let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
+    let amended = call.objects.amend(&bucket, call.head.key.clone(), version, amendment).await?;
+    let mut response = empty(status);
+    version::add_found(response.headers_mut(), version::ID, amended.id, &call.objects.settings(bucket));
+    Ok(response)
+}
+
+/// What every operation that makes a version says of it.
+pub fn add_made(
+    headers: &mut HeaderMap,
+    call: &Call<'_>,
+    bucket: Arc<Bucket>,
+    made: &Summary,
+    tags: &TagSet,
+) {
+    version::add_made(headers, made.id);
+    expiry::add_to_object(headers, &call.objects.settings(bucket), &call.head.key, made, tags);
 }
 
 enum Selection {

@@ -1,0 +1,8 @@
+//! Lifecycle rules: what they say, when they fall due, and the pass that carries them out.
+
+mod expire;
+mod pass;
+mod rule;
+
+pub use expire::Expire;
+pub use rule::{Expiration, Filter, FilterForm, Lifecycle, Noncurrent, Rule};
