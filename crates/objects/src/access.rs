@@ -5,7 +5,7 @@
 use onefold_policy::Policy;
 use serde::{Deserialize, Serialize};
 
-use crate::AccountId;
+use crate::{AccountId, Refusal};
 
 /// A bucket's settings. The default is private.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +72,27 @@ impl Access {
         self.ownership != Some(Ownership::BucketOwnerEnforced)
     }
 
+    /// Whether the bucket or one of its versions may be given an ACL.
+    pub fn take_acl(&self, is_public: bool) -> Result<(), Refusal> {
+        match self.has_acls() {
+            false => Err(Refusal::AclsDisabled),
+            true if is_public && self.blocks().block_acls => Err(Refusal::PublicAccessBlocked),
+            true => Ok(()),
+        }
+    }
+
+    /// ACLs are not turned off while the bucket's own lets another account in.
+    pub fn set_ownership(&mut self, owner: AccountId, ownership: Option<Ownership>) -> Result<(), Refusal> {
+        if ownership == Some(Ownership::BucketOwnerEnforced) {
+            if self.grants.iter().flatten().any(|grant| grant.grantee != Grantee::Account(owner)) {
+                return Err(Refusal::AclInUse);
+            }
+            self.grants = None;
+        }
+        self.ownership = ownership;
+        Ok(())
+    }
+
     pub fn blocks(&self) -> PublicAccessBlock {
         self.block.unwrap_or_default()
     }
@@ -88,8 +109,8 @@ impl Grant {
 }
 
 impl Acl {
-    /// Hands a new version to the bucket's owner if the bucket says so. Runs at the key's owner.
-    pub(crate) fn settle(&mut self, bucket_owner: AccountId, ownership: Option<Ownership>) {
+    /// Hands a new version to the bucket's owner if the bucket says so.
+    pub fn settle(&mut self, bucket_owner: AccountId, ownership: Option<Ownership>) {
         let Some(writer) = self.owner else { return };
         match (ownership, &mut self.grants) {
             (Some(Ownership::BucketOwnerEnforced), _) => *self = Self::default(),

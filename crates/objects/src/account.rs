@@ -15,6 +15,8 @@ pub struct AccountId(pub u64);
 
 impl AccountId {
     pub const ROOT: Self = Self(1);
+    /// No account has it.
+    pub const ANONYMOUS: Self = Self(0);
 
     /// Reads what `Display` writes.
     pub fn parse(text: &str) -> Option<Self> {

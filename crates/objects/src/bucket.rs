@@ -3,7 +3,9 @@
 use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, AccountId, CorsRule, DefaultRetention, Lifecycle, Refusal, TagSet, Timestamp};
+use crate::{
+    Access, AccountId, CorsRule, DefaultRetention, Lifecycle, Ownership, Refusal, TagSet, Timestamp,
+};
 
 /// Never reused, so a bucket inherits nothing from an earlier one of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Terms {
     pub versioning: Versioning,
     pub object_lock: bool,
     pub default_retention: Option<DefaultRetention>,
+    pub ownership: Option<Ownership>,
+    /// Whether the request may replace no version.
+    pub only_adds: bool,
 }
 
 impl Bucket {
@@ -63,7 +68,15 @@ impl Bucket {
 
     pub(crate) fn terms(&self) -> Terms {
         let Self { id, owner, versioning, object_lock, default_retention, .. } = *self;
-        Terms { id, owner, versioning, object_lock, default_retention }
+        Terms {
+            id,
+            owner,
+            versioning,
+            object_lock,
+            default_retention,
+            ownership: self.access.ownership,
+            only_adds: false,
+        }
     }
 }
 

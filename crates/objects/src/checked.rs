@@ -1,11 +1,13 @@
 //! Requests within a bucket. Each is checked against the cached catalog as it is sent, and names that version.
 //!
 //! An owner that enforces a later one refuses it, and it is checked and sent again. So the cache may be out of
-//! date, and however long a request took to come this far, it fails only if its own key or bucket is gone.
+//! date, and however long a request took to come this far, it fails only if its own key or bucket is gone,
+//! or its permit no longer allows it.
 
 use std::sync::Arc;
 
 use onefold_block::{Epoch, Hold};
+use onefold_policy::Truth;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -30,6 +32,8 @@ impl<R> Checked<R> {
     }
 }
 
+type Outcome<R> = Result<<Checked<R> as Call>::Answer>;
+
 /// The key that a request was signed with.
 #[derive(Clone)]
 pub struct Caller {
@@ -39,26 +43,42 @@ pub struct Caller {
 }
 
 impl Objects {
-    pub(crate) async fn ask<R>(&self, bucket: &Bucket, request: R) -> Result<<Checked<R> as Call>::Answer>
+    pub(crate) fn ask<R>(&self, bucket: &Bucket, request: R) -> impl Future<Output = Outcome<R>>
     where
         Checked<R>: Call + Message,
     {
-        self.ask_under(None, bucket, request).await
+        self.ask_under(None, bucket, request)
     }
 
     /// `hold` keeps the addresses in the request. Such a request waits while an epoch closes.
-    pub(crate) async fn ask_under<R>(
+    pub(crate) fn ask_under<R>(
         &self,
         hold: Option<&dyn Hold>,
         bucket: &Bucket,
         request: R,
-    ) -> Result<<Checked<R> as Call>::Answer>
+    ) -> impl Future<Output = Outcome<R>>
+    where
+        Checked<R>: Call + Message,
+    {
+        self.ask_then(hold, bucket, request, |_, _, outcome| outcome)
+    }
+
+    /// `finish` gets the owner's answer, and the bucket as it was when that was given.
+    pub(crate) async fn ask_then<R>(
+        &self,
+        hold: Option<&dyn Hold>,
+        bucket: &Bucket,
+        request: R,
+        finish: fn(&Self, &Bucket, Outcome<R>) -> Outcome<R>,
+    ) -> Outcome<R>
     where
         Checked<R>: Call + Message,
     {
         let writes = !<Checked<R>>::REPEATABLE;
-        let (version, current) = self.check(bucket, writes).await?;
-        let mut call = Checked { version, epoch: Epoch::default(), bucket: current, request };
+        let only_adds = self.permit.as_ref().is_some_and(|permit| permit.only_adds());
+        let terms = |bucket: &Bucket| Terms { only_adds, ..bucket.terms() };
+        let (version, mut current) = self.check(bucket, writes).await?;
+        let mut call = Checked { version, epoch: Epoch::default(), bucket: terms(&current), request };
         let mut first_refused = None;
         loop {
             call.epoch = hold.map(Hold::claim).transpose()?.unwrap_or_default();
@@ -72,32 +92,36 @@ impl Objects {
                     if first_refused.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
                 {
                     Box::pin(self.ranges.catch_up_to(version)).await?;
-                    (call.version, call.bucket) = self.check(bucket, writes).await?;
+                    (call.version, current) = self.check(bucket, writes).await?;
+                    call.bucket = terms(&current);
                 }
-                outcome => return Ok(outcome?),
+                outcome => return finish(self, &current, outcome.map_err(Into::into)),
             }
         }
     }
 
-    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Terms)> {
+    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Arc<Bucket>)> {
         loop {
             let find = |state: &State| {
-                let bucket = self.bucket_in(state, bucket)?;
+                // A read's permit is all that it needs, and may leave open what the answer will settle.
+                let bucket = match self.permit {
+                    Some(_) if !writes => self.admitted(state, &bucket.name, Truth::Maybe)?,
+                    _ => self.bucket_in(state, bucket)?,
+                };
                 Ok((state.version, state.deletion(bucket.id), bucket))
             };
             match self.ranges.look_up(find).await? {
                 (_, Some(closed @ Deletion::Closed(_)), bucket) if writes => {
                     Box::pin(self.ranges.outwait(bucket.id, closed)).await?;
                 }
-                (version, _, bucket) => return Ok((version, bucket.terms())),
+                (version, _, bucket) => return Ok((version, bucket)),
             }
         }
     }
 
     /// A request names its bucket by name and owner. A cache may have given it an earlier one of that name.
     pub(crate) fn bucket_in(&self, state: &State, bucket: &Bucket) -> Result<Arc<Bucket>, Refusal> {
-        self.check_caller(state)?;
-        let current = state.bucket(&bucket.name)?;
+        let current = self.admitted(state, &bucket.name, Truth::Yes)?;
         if current.owner == bucket.owner { Ok(current) } else { Err(Refusal::NotOwner) }
     }
 

@@ -10,6 +10,7 @@ use onefold_content::{ContentWriter, Root};
 
 use crate::catalog::State;
 use crate::holding::Kept;
+use crate::permit::guest_domain;
 use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result, UploadId};
 
 /// Committed bytes that no key refers to yet.
@@ -130,6 +131,7 @@ impl Objects {
 
     pub(crate) async fn domain(&self, bucket: &Bucket) -> Result<Domain> {
         let domain = |state: &State| state.accounts.get(&bucket.owner).map(|account| account.domain.clone());
-        self.ranges.look_up(|state| domain(state).ok_or(Refusal::NoSuchBucket)).await
+        let host = self.ranges.look_up(|state| domain(state).ok_or(Refusal::NoSuchBucket)).await?;
+        Ok(self.guest(bucket).map(|guest| guest_domain(&host, guest)).unwrap_or(host))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Governance, Refusal, Retention, Timestamp};
+use crate::{Acl, Governance, Grants, Refusal, Retention, Timestamp};
 
 /// Names and values that are stored with an object and handed back as they came.
 pub type Attributes = Vec<(String, String)>;
@@ -17,6 +17,7 @@ pub struct Description {
     pub retention: Option<Retention>,
     /// `None` if no hold was ever placed or lifted.
     pub legal_hold: Option<bool>,
+    pub acl: Acl,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ pub enum Amendment {
     Tags(TagSet),
     Retention(Option<Retention>, Governance),
     LegalHold(bool),
+    Grants(Grants),
 }
 
 impl Amendment {
@@ -36,6 +38,7 @@ impl Amendment {
                 description.retention = *retention;
             }
             Self::LegalHold(on) => description.legal_hold = Some(*on),
+            Self::Grants(grants) => description.acl.grants.clone_from(grants),
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use onefold_policy::Truth;
+
 use crate::catalog::{Edit, LastId, State};
 use crate::checked::Caller;
 use crate::{
@@ -62,8 +64,14 @@ impl Objects {
         self.ranges.catalog.read(|state| state.accounts.get(&id).cloned())
     }
 
+    /// The first of these that is no account's id. One that has just been removed may pass.
+    pub async fn first_unknown(&self, ids: Vec<AccountId>) -> Result<Option<AccountId>> {
+        let find = |state: &State| ids.iter().copied().find(|id| !state.accounts.contains_key(id));
+        if self.ranges.catalog.read(find).is_some() { self.read_fresh(find).await } else { Ok(None) }
+    }
+
     pub async fn bucket(&self, name: &str) -> Result<Arc<Bucket>> {
-        self.read_fresh(|state| state.bucket(name)).await?.map_err(Error::from)
+        self.read_fresh(|state| self.admitted(state, name, Truth::Maybe)).await?.map_err(Error::from)
     }
 
     /// The bucket may be gone. That is good enough for an operation on its keys, which checks it again.

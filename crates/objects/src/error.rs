@@ -69,6 +69,18 @@ pub enum Refusal {
     KeyRevoked,
     #[error("the bucket belongs to another account")]
     NotOwner,
+    #[error("access denied")]
+    AccessDenied,
+    #[error("this key never replaces an object, and the bucket's versioning is not enabled")]
+    WouldReplace,
+    #[error("the bucket blocks public access")]
+    PublicAccessBlocked,
+    #[error("the bucket's owner owns every object, so ACLs are off")]
+    AclsDisabled,
+    #[error("ACLs cannot be off while the bucket's ACL grants something to others")]
+    AclInUse,
+    #[error("the version's tags or ACL are not those that the request was judged by")]
+    Changed,
     #[error("the write would exceed the quota of the bucket or of its account")]
     QuotaExceeded,
     #[error(transparent)]

@@ -37,7 +37,7 @@ impl Objects {
         self.ranges.require_room()?;
         let created = self.time().now().latest;
         let id = UploadId::new(created, &self.env.random);
-        let upload = Upload { id, owner: bucket.owner, created, scheme, description };
+        let upload = Upload { id, initiator: self.actor(bucket), created, scheme, description };
         self.change(bucket, key.clone(), Change::Index(id)).await?;
         self.change(bucket, key, Change::CreateUpload(upload)).await?;
         Ok(id)
@@ -71,7 +71,7 @@ impl Objects {
         after: Option<PartNumber>,
         limit: usize,
     ) -> Result<Parts> {
-        self.ask(bucket, ListParts { key, upload, after, limit }).await
+        self.ask_then(None, bucket, ListParts { key, upload, after, limit }, Self::disclose_upload).await
     }
 
     /// Succeeds again if repeated, for as long as the key holds the object that it made.

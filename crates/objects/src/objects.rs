@@ -1,4 +1,4 @@
-//! The operations on whole objects. Whether a caller may do them is not decided here.
+//! The operations on whole objects. Whether a caller may do them is for its permit to say.
 
 use bytes::Bytes;
 use futures::future::join_all;
@@ -11,8 +11,8 @@ use crate::query::GetObject;
 use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
-    Algorithm, Amendment, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listed, Listing,
-    Object, Objects, Page, Refusal, Removal, Result, Role, Scope, Summary, VersionId,
+    Algorithm, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listed, Listing, Object,
+    Objects, Page, Refusal, Removal, Result, Role, Scope, Summary, VersionId,
 };
 
 impl Objects {
@@ -27,7 +27,7 @@ impl Objects {
         key: Bytes,
         version: Option<VersionId>,
     ) -> Result<Object> {
-        let look_up = || self.ask(bucket, GetObject { key: key.clone(), version });
+        let look_up = || self.ask_then(None, bucket, GetObject { key: key.clone(), version }, Self::disclose);
         let (object, hold) = self.look_up_held(look_up, |object| object.content.addresses().to_vec()).await?;
         Ok(Object { kept: Kept((!object.content.addresses().is_empty()).then_some(hold)), ..object })
     }
@@ -120,30 +120,20 @@ impl Objects {
         self.make_version(bucket, key, Change::Put { draft, conditions }, source.kept).await
     }
 
-    /// Changes the description of the current version, or of `version`, in place.
-    pub async fn amend(
-        &self,
-        bucket: &Bucket,
-        key: Bytes,
-        version: Option<VersionId>,
-        amendment: Amendment,
-    ) -> Result<Summary> {
-        self.make_version(bucket, key, Change::Amend { version, amendment }, Kept::default()).await
-    }
-
     /// Gives the delete marker that it made, or the version that it removed by id. Without conditions, deleting
     /// what is not there succeeds.
     pub async fn delete(&self, bucket: &Bucket, key: Bytes, removal: Removal) -> Result<Option<Summary>> {
         self.ask(bucket, Update { key, change: Change::Delete(removal) }).await
     }
 
-    /// Deletes each on its own, but all at once, so that they share syncs of the log.
+    /// Deletes each through its own handle, but all at once, so that they share syncs of the log.
     pub async fn delete_all(
-        &self,
         bucket: &Bucket,
-        keys: Vec<(Bytes, Removal)>,
+        keys: Vec<(Self, Bytes, Removal)>,
     ) -> Vec<Result<Option<Summary>>> {
-        let deletes = keys.into_iter().map(|(key, removal)| self.delete(bucket, key, removal));
+        let deletes = keys
+            .into_iter()
+            .map(|(objects, key, removal)| async move { objects.delete(bucket, key, removal).await });
         // Within tokio's budget for one turn, only some dozens would reach the log together.
         unconstrained(join_all(deletes)).await
     }

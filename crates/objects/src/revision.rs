@@ -3,6 +3,7 @@
 //! [`Revision::discard`] is the only way in which a version that may be locked leaves the map, and it checks the
 //! lock. Only a bucket that never had versioning, and so never had a lock, is written without a look.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
 use onefold_meta::{Transaction, Value};
@@ -12,6 +13,7 @@ use crate::catalog::plain;
 use crate::checked::Checked;
 use crate::history::{Found, History, NullRank};
 use crate::layout::{Family, end_of};
+use crate::permit::Judged;
 use crate::ranges::{Held, Miss};
 use crate::version::{Draft, delete_marker, value};
 use crate::{
@@ -58,17 +60,23 @@ impl<'a> Revision<'a> {
             let newest = self.newest().await?;
             conditions.check(newest.filter(|newest| !newest.delete_marker).map(|current| current.etag))?;
         }
-        let (id, rank) = self.make_way().await?;
-        let summary = draft.summary(id, self.bucket.owner, self.now.latest);
-        let content = draft.content.clone();
-        let value = match self.bucket.default_retention {
-            Some(default) if draft.details.description.retention.is_none() => {
-                let mut details = draft.details.clone();
-                details.description.retention = Some(default.starting(self.now.latest));
-                value(&summary, &details, content)
+        if self.bucket.only_adds && self.bucket.versioning != Versioning::Enabled {
+            let null = Box::pin(self.history().find(VersionId::Null)).await?;
+            if null.is_some_and(|null| !null.object.summary.delete_marker) {
+                return Err(Refusal::WouldReplace.into());
             }
-            _ => value(&summary, &draft.details, content),
-        };
+        }
+        let (id, rank) = self.make_way().await?;
+        let mut details = Cow::Borrowed(&draft.details);
+        if let (Some(default), None) = (self.bucket.default_retention, details.description.retention) {
+            details.to_mut().description.retention = Some(default.starting(self.now.latest));
+        }
+        if details.description.acl.owner.is_some() {
+            details.to_mut().description.acl.settle(self.bucket.owner, self.bucket.ownership);
+        }
+        let owner = details.description.acl.owner.unwrap_or(self.bucket.owner);
+        let summary = draft.summary(id, owner, self.now.latest);
+        let value = value(&summary, &details, draft.content.clone());
         self.transaction.put(self.family.version(rank), value);
         Ok(summary)
     }
@@ -106,13 +114,19 @@ impl<'a> Revision<'a> {
     }
 
     /// The entry keeps its content, which so stays reachable throughout and needs no hold.
-    pub async fn amend(&mut self, version: Option<VersionId>, amendment: &Amendment) -> Result<Summary> {
+    pub async fn amend(
+        &mut self,
+        version: Option<VersionId>,
+        amendment: &Amendment,
+        judged: Option<&Judged>,
+    ) -> Result<Summary> {
         match *amendment {
             Amendment::Retention(retention, _) => self.admit_lock(retention)?,
             Amendment::LegalHold(_) => self.admit_lock(None)?,
             _ => {}
         }
         let Found { rank, mut object } = self.history().object(version).await?;
+        judged.map_or(Ok(()), |judged| judged.check(&object.details.description))?;
         amendment.apply(&mut object.details.description, self.now.earliest)?;
         self.transaction
             .put(self.family.version(rank), value(&object.summary, &object.details, object.content));

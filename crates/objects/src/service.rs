@@ -17,7 +17,7 @@ use crate::checked::Caller;
 use crate::quota::Meters;
 use crate::ranges::{Inbox, Ranges, Timekeeper};
 use crate::sweep::Task;
-use crate::{Balance, Result, layout};
+use crate::{Balance, Permit, Result, layout};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -36,6 +36,7 @@ pub struct Config {
 pub struct Objects {
     pub(crate) service: Arc<Service>,
     pub(crate) caller: Option<Caller>,
+    pub(crate) permit: Option<Arc<dyn Permit>>,
 }
 
 pub struct Service {
@@ -123,6 +124,7 @@ impl Objects {
                 _stop: stop.drop_guard(),
             }),
             caller: None,
+            permit: None,
         }
     }
 

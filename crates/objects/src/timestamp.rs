@@ -18,7 +18,7 @@ impl Timestamp {
     /// The end of the year 9999, after which no date can be spelt.
     pub const LAST: Self = Self(253_402_300_799_999);
 
-    pub(crate) fn now(env: &Env) -> Self {
+    pub fn now(env: &Env) -> Self {
         env.clock.now().into()
     }
 

@@ -12,6 +12,7 @@ use crate::assemble::find_part;
 use crate::catalog::plain;
 use crate::checked::Checked;
 use crate::layout::{Family, Space};
+use crate::permit::Judged;
 use crate::query::{read_parts, read_upload};
 use crate::ranges::{Call, Held, Miss};
 use crate::revision::Revision;
@@ -38,6 +39,7 @@ pub enum Change {
     Amend {
         version: Option<VersionId>,
         amendment: Amendment,
+        judged: Option<Judged>,
     },
     CreateUpload(Upload),
     PutPart {
@@ -111,8 +113,8 @@ impl Change {
                 return revision.put(draft, conditions).await.map(Some);
             }
             Self::Delete(ref removal) => return revision.delete(removal).await,
-            Self::Amend { version, ref amendment } => {
-                return Box::pin(revision.amend(version, amendment)).await.map(Some);
+            Self::Amend { version, ref amendment, ref judged } => {
+                return Box::pin(revision.amend(version, amendment, judged.as_ref())).await.map(Some);
             }
             Self::CreateUpload(ref upload) => {
                 revision.admit(&upload.description)?;

@@ -39,7 +39,7 @@ impl fmt::Display for UploadId {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upload {
     pub id: UploadId,
-    pub owner: AccountId,
+    pub initiator: AccountId,
     pub created: Timestamp,
     pub scheme: Option<Scheme>,
     pub description: Description,

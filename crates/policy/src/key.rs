@@ -117,6 +117,11 @@ impl Key {
         Ok((key.ok_or_else(|| malformed!("the condition key {name:?} is unknown"))?, TEXT))
     }
 
+    /// Whether some key is this header's value.
+    pub fn reads_header(name: &str) -> bool {
+        name == "referer" || HEADERS.contains(&name) || DESCRIBING.contains(&name)
+    }
+
     /// Whether fixed values of it single out some callers from the public.
     pub(crate) fn identifies(&self) -> bool {
         matches!(self, Self::SourceIp | Self::PrincipalAccount | Self::PrincipalArn | Self::UserId)

@@ -1,14 +1,13 @@
-//! An authenticated request as an operation gets it.
-//!
-//! Every way from here to a bucket authorizes: an account may use its own buckets and no others.
+//! An authorized request as an operation gets it.
 
 use std::sync::Arc;
 
 use md5::{Digest as _, Md5};
-use onefold_objects::{Account, Algorithm, Bucket, Data, Hasher, Objects, Role, UploadId};
+use onefold_objects::{Algorithm, Bucket, Data, Hasher, Objects, Refusal, Role, UploadId};
 
+use crate::access::Petition;
 use crate::checksum::Declared;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::head::Head;
 use crate::payload::Payload;
 
@@ -16,43 +15,24 @@ pub const EXPECTED_OWNER: &str = "x-amz-expected-bucket-owner";
 pub const EXPECTED_SOURCE_OWNER: &str = "x-amz-source-expected-bucket-owner";
 
 pub struct Call<'a> {
+    /// Whatever is done through it is judged again by the petition, under the settings of that moment.
     pub objects: &'a Objects,
-    pub account: Arc<Account>,
-    /// Whether the signature names AWS's first region, where some answers differ.
-    pub in_default_region: bool,
+    pub petition: &'a Petition,
+    /// `None` for ListBuckets and CreateBucket.
+    pub bucket: Option<Arc<Bucket>>,
     pub head: Head,
     pub payload: Payload,
 }
 
 impl Call<'_> {
-    /// For an operation on the bucket's keys, whose owners check that the bucket and the access key still hold.
+    /// It may be out of date. That is good enough for a change to it, or for an operation on its keys.
     pub async fn bucket(&self) -> Result<Arc<Bucket>> {
-        self.find(&self.head.bucket, EXPECTED_OWNER).await
-    }
-
-    pub async fn source_bucket(&self, name: &str) -> Result<Arc<Bucket>> {
-        self.find(name, EXPECTED_SOURCE_OWNER).await
+        Ok(self.bucket.clone().ok_or(Refusal::NoSuchBucket)?)
     }
 
     /// For an answer about the bucket itself.
     pub async fn current_bucket(&self) -> Result<Arc<Bucket>> {
-        self.authorize(self.objects.bucket(&self.head.bucket).await?, EXPECTED_OWNER)
-    }
-
-    /// The cache may let a request go on, but never refuses one.
-    async fn find(&self, name: &str, expected_owner: &str) -> Result<Arc<Bucket>> {
-        match self.objects.cached_bucket(name).map(|bucket| self.authorize(bucket, expected_owner)) {
-            Some(Ok(bucket)) => Ok(bucket),
-            _ => self.authorize(self.objects.bucket(name).await?, expected_owner),
-        }
-    }
-
-    fn authorize(&self, bucket: Arc<Bucket>, expected_owner: &str) -> Result<Arc<Bucket>> {
-        let as_expected = self.head.header(expected_owner)?.is_none_or(|id| id == bucket.owner.to_string());
-        if bucket.owner != self.account.id || !as_expected {
-            return Err(error!(AccessDenied, "Access denied."));
-        }
-        Ok(bucket)
+        Ok(self.objects.bucket(&self.head.bucket).await?)
     }
 
     /// Stores the payload, as a part if there is an `upload`, and verifies it. `required` is a checksum that it
@@ -65,7 +45,7 @@ impl Call<'_> {
     ) -> Result<Data> {
         let declared = Declared::new(&self.head)?;
         if required.zip(declared.algorithm).is_some_and(|(required, declared)| required != declared) {
-            return Err(onefold_objects::Refusal::WrongScheme.into());
+            return Err(Refusal::WrongScheme.into());
         }
         let algorithm = required.or(declared.algorithm);
         let mut writer = self.objects.writer(bucket, self.payload.data_len()?, algorithm).await?;

@@ -123,7 +123,13 @@ impl From<Refusal> for Error {
             Refusal::LockNeedsVersioning => Code::InvalidBucketState,
             Refusal::NoSuchBucket => Code::NoSuchBucket,
             Refusal::KeyRevoked => Code::InvalidAccessKeyId,
-            Refusal::NotOwner => Code::AccessDenied,
+            Refusal::NotOwner
+            | Refusal::AccessDenied
+            | Refusal::WouldReplace
+            | Refusal::PublicAccessBlocked => Code::AccessDenied,
+            Refusal::AclsDisabled => Code::AccessControlListNotSupported,
+            Refusal::AclInUse => Code::InvalidBucketAclWithObjectOwnership,
+            Refusal::Changed => Code::OperationAborted,
             Refusal::BucketTaken => Code::BucketAlreadyExists,
             Refusal::BucketExists => Code::BucketAlreadyOwnedByYou,
             Refusal::BucketNotEmpty => Code::BucketNotEmpty,

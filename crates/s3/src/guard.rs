@@ -43,6 +43,17 @@ impl<'a> Claim<'a> {
         }
     }
 
+    /// The values of the condition keys `s3:authType` and `s3:signatureversion`.
+    pub fn manner(&self, head: &Head) -> (&'static str, &'static str) {
+        let by_header = head.headers.get(AUTHORIZATION).is_some_and(|value| !value.is_empty());
+        let place = match self {
+            Self::Form(_) => "POST",
+            _ if by_header => "REST-HEADER",
+            _ => "REST-QUERY-STRING",
+        };
+        (place, if self.region().is_some() { ALGORITHM } else { "AWS" })
+    }
+
     /// Version 2 names none.
     pub fn region(&self) -> Option<&'a str> {
         match self {

@@ -1,9 +1,11 @@
 //! The S3 protocol and its authorization.
 //!
 //! A request passes through `server` (connections and timeouts), `head` (what it names), `signature` and
-//! `guard` (who sent it), `operation` (what it asks, and whether all of that is built) and one function of
-//! `ops`. `service` is that pipeline. `form` turns a POST upload into a PutObject on the way.
+//! `guard` (who sent it), `operation` (what it asks, and whether all of that is built), `access` (whether it
+//! may) and one function of `ops`.
+//! `service` is that pipeline. `form` turns a POST upload into a PutObject on the way.
 
+mod access;
 mod attributes;
 mod call;
 mod checksum;

@@ -4,14 +4,19 @@
 //! A request with a parameter that its operation does not list matches nothing. So `DELETE /bucket?website`
 //! is not implemented, and is never taken for DeleteBucket.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use http::Method;
+use onefold_objects::{Objects, Timestamp};
 pub use onefold_policy::Action;
 
+use crate::access::{Petition, Signer};
 use crate::call::Call;
 use crate::error::{Result, error};
 use crate::head::{Head, Level};
 use crate::ops::{self, copy};
+use crate::payload::Payload;
 use crate::response::Response;
 use crate::unbuilt;
 
@@ -25,7 +30,6 @@ pub struct Operation {
     /// The parameters that a request must have to be this operation. Of those that fit, the most marked wins.
     marks: Names,
     /// What the caller must be allowed. A version id and some headers need more.
-    #[expect(dead_code, reason = "only a bucket's owner is allowed anything so far")]
     action: Action,
     parameters: Names,
     headers: &'static [Names],
@@ -76,9 +80,31 @@ impl Operation {
         }
     }
 
-    pub async fn run(&self, call: Call<'_>) -> Result<Response> {
-        unbuilt::check_headers(&call.head, self.headers)?;
-        (self.run)(call).await
+    /// The only way to an operation's function. `objects` is signed with the signer's key, if there is one.
+    pub async fn run(
+        &self,
+        objects: Objects,
+        signer: Option<Signer>,
+        head: Head,
+        payload: Payload,
+        now: Timestamp,
+    ) -> Result<Response> {
+        unbuilt::check_headers(&head, self.headers)?;
+        let petition = Arc::new(Petition::new(&head, self.action, signer, now)?);
+        let objects = objects.permitted(petition.clone());
+        let bucket = match self.action {
+            Action::ListAllMyBuckets | Action::CreateBucket => {
+                petition.require_of_account(&head.bucket)?;
+                None
+            }
+            _ => Some(objects.admit(&head.bucket).await?),
+        };
+        let call = Call { objects: &objects, petition: &petition, bucket: bucket.clone(), head, payload };
+        let mut response = (self.run)(call).await?;
+        if let Some(bucket) = bucket.filter(|_| self.action.is_on_stored_version()) {
+            petition.conclude(&bucket, &objects, response.headers_mut())?;
+        }
+        Ok(response)
     }
 }
 
@@ -110,9 +136,9 @@ mod tests {
     fn a_header_passes_if_it_is_understood_or_true_anyway() {
         for (name, value, outcome) in [
             ("x-amz-meta-a", "b", "PutObject"),
-            ("x-amz-acl", "private", "PutObject"),
+            ("x-amz-storage-class", "STANDARD", "PutObject"),
             ("x-amz-copy-source", "bucket/other", "CopyObject"),
-            ("x-amz-acl", "public-read", "NotImplemented"),
+            ("x-amz-storage-class", "GLACIER", "NotImplemented"),
             ("x-amz-server-side-encryption", "AES256", "NotImplemented"),
             ("if-unmodified-since", "x", "NotImplemented"),
             ("content-range", "bytes 0-1/9", "NotImplemented"),

@@ -1,4 +1,4 @@
-//! The life of one request: parse, authenticate, run, and account for the outcome.
+//! The life of one request: parse, authenticate, authorize and run, and account for the outcome.
 //!
 //! This is where a failure of the store is logged. No header and no query is ever logged, since either may
 //! hold a signature.
@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use http::{Method, Request};
 use onefold_env::Env;
-use onefold_objects::{Account, Objects};
+use onefold_objects::{Account, Objects, Timestamp};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::Metrics;
-use crate::call::Call;
+use crate::access::Signer;
 use crate::cors::{self, Crossing};
 use crate::error::{Error, Result, error};
 use crate::form::{self, Form};
@@ -67,13 +67,6 @@ struct Service {
     env: Env,
 }
 
-/// Who has proved to have signed a request.
-struct Signer {
-    objects: Objects,
-    account: Arc<Account>,
-    in_default_region: bool,
-}
-
 /// What is known of a request however it ends.
 #[derive(Default)]
 struct Seen {
@@ -123,7 +116,7 @@ impl Service {
         let secret_key = signer
             .as_ref()
             .zip(claim.as_ref())
-            .and_then(|(by, claim)| by.account.secret_key(claim.access_key()));
+            .and_then(|((_, by), claim)| by.account.secret_key(claim.access_key()));
         let payload =
             Payload::new(&head, body, claim.as_ref().zip(secret_key), self.metrics.received.clone())?;
         self.run(signer, head, payload, seen).await
@@ -139,21 +132,25 @@ impl Service {
 
     async fn run(
         &self,
-        signer: Option<Signer>,
+        signer: Option<(Objects, Signer)>,
         mut head: Head,
         payload: Payload,
         seen: &mut Seen,
     ) -> Result<Response> {
-        let Signer { objects, account, in_default_region } =
-            signer.ok_or_else(|| error!(AccessDenied, "Anonymous requests are refused."))?;
         head.restore_hoisted_headers()?;
         let operation = Operation::find(&head)?;
         seen.operation.get_or_insert(operation.name);
-        operation.run(Call { objects: &objects, account, in_default_region, head, payload }).await
+        let (objects, signer) = signer.unzip();
+        let objects = objects.unwrap_or_else(|| self.objects.clone());
+        operation.run(objects, signer, head, payload, Timestamp::now(&self.env)).await
     }
 
     /// The cache may let a request go on, since its operation checks the key again. It never refuses one.
-    async fn authenticate(&self, head: &Head, claim: Option<&Claim<'_>>) -> Result<Option<Signer>> {
+    async fn authenticate(
+        &self,
+        head: &Head,
+        claim: Option<&Claim<'_>>,
+    ) -> Result<Option<(Objects, Signer)>> {
         let Some(claim) = claim else { return Ok(None) };
         let account = match self.objects.cached_account_with_key(claim.access_key()) {
             Some(account) if self.verify(head, &account, claim).await.is_ok() => account,
@@ -166,7 +163,8 @@ impl Service {
         };
         let objects = self.objects.signed_with(account.clone(), claim.access_key());
         let in_default_region = claim.region().is_none_or(|region| region == DEFAULT_REGION);
-        Ok(Some(Signer { objects, account, in_default_region }))
+        let limit = account.limit(claim.access_key()).cloned();
+        Ok(Some((objects, Signer { account, limit, in_default_region, manner: claim.manner(head) })))
     }
 
     async fn verify(&self, head: &Head, account: &Account, claim: &Claim<'_>) -> Result<()> {

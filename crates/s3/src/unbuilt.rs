@@ -22,8 +22,8 @@ const ON_EVERY_OPERATION: [&str; 7] = [
 
 const TRUE_ANYWAY: &[(&str, &[&str])] = &[
     ("x-amz-acl", &["private", "bucket-owner-full-control", "bucket-owner-read"]),
+    ("x-amz-confirm-remove-self-bucket-access", &["false"]),
     ("x-amz-object-lock-legal-hold", &["OFF"]),
-    ("x-amz-object-ownership", &["BucketOwnerEnforced"]),
     ("x-amz-optional-object-attributes", &["RestoreStatus"]),
     ("x-amz-request-payer", &["requester"]),
     ("x-amz-server-side-encryption-bucket-key-enabled", &["false"]),

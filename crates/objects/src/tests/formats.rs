@@ -19,7 +19,7 @@ const UPLOAD: UploadId = UploadId([0xdd; 16]);
 const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0 };
 const RETENTION: Option<Retention> = Some(Retention { mode: LockMode::Compliance, until: TIME });
 
-const DESCRIPTION: &str = "01 0161 0162 01 0163 0164 0101fd00505c18a3010000 0101";
+const DESCRIPTION: &str = "01 0161 0162 01 0163 0164 0101fd00505c18a3010000 0101 0107 01010200";
 
 fn description() -> Description {
     Description {
@@ -27,6 +27,10 @@ fn description() -> Description {
         tags: vec![("c".into(), "d".into())],
         retention: RETENTION,
         legal_hold: Some(true),
+        acl: Acl {
+            owner: Some(AccountId(7)),
+            grants: Some(vec![Grant { grantee: Grantee::Everyone, permission: Permission::Read }]),
+        },
     }
 }
 
@@ -134,7 +138,7 @@ fn versions_keep_their_format() {
 fn uploads_keep_their_format() {
     let upload = Upload {
         id: UPLOAD,
-        owner: AccountId(1),
+        initiator: AccountId(1),
         created: TIME,
         scheme: Scheme::new(Algorithm::Sha256, None),
         description: description(),

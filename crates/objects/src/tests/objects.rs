@@ -47,8 +47,8 @@ async fn a_thousand_deletes_share_a_few_log_records() {
     let store = Store::new().await;
     let written = || store.world.logs.lock()[&OwnerId(0)].1.len();
     let before = written();
-    let keys = (0..1000).map(|n| (key(&n.to_string()), Removal::default())).collect();
-    assert!(store.objects.delete_all(&store.bucket, keys).await.iter().all(Result::is_ok));
+    let keys = (0..1000).map(|n| (store.objects.clone(), key(&n.to_string()), Removal::default())).collect();
+    assert!(Objects::delete_all(&store.bucket, keys).await.iter().all(Result::is_ok));
     let records = written() - before;
     assert!(records <= 4, "{records} records");
 }

@@ -5,6 +5,8 @@ use http::header::LOCATION;
 use onefold_objects::{Bucket, Error, Refusal, Versioning};
 use s3s::dto::CreateBucketConfiguration;
 
+use super::ownership;
+use crate::access::{acl, denied};
 use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Result, error};
@@ -21,7 +23,7 @@ const MAX_PAGE: usize = 10_000;
 
 pub const OPERATIONS: &[Operation] = &[
     operation("CreateBucket", "PUT", Level::Bucket, &[], Action::CreateBucket, |call| Box::pin(create(call)))
-        .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[lock::ENABLED]]),
+        .headers(&[&checksum::HEADERS, checksum::OF_BODY, acl::HEADERS, &[lock::ENABLED, ownership::HEADER]]),
     operation("DeleteBucket", "DELETE", Level::Bucket, &[], Action::DeleteBucket, |call| {
         Box::pin(delete(call))
     }),
@@ -52,14 +54,34 @@ pub async fn create(mut call: Call<'_>) -> Result<Response> {
         return Err(error!(InvalidLocationConstraint, "A location is at most 64 bytes of printable text."));
     }
     let locks = lock::is_set(&call.head, lock::ENABLED)?;
-    let set_up = |bucket: &mut Bucket| match locks {
-        true => bucket.set_versioning(Versioning::Enabled).and_then(|()| bucket.enable_lock(None)),
-        false => Ok(()),
+    let signer = call.petition.signer.as_ref().ok_or_else(denied)?;
+    let owner = signer.account.id;
+    let unknown = || error!(InvalidArgument, "{} names no kind of ownership.", ownership::HEADER);
+    let named = call.head.header(ownership::HEADER)?.filter(|name| !name.is_empty());
+    let ownership = named.map(|name| ownership::parse(name).ok_or_else(unknown)).transpose()?;
+    let grants = match &call.petition.wish {
+        Some(wish) => wish.grants(call.objects, owner, owner).await?,
+        None => None,
     };
-    match call.objects.create_bucket_with(call.account.id, &call.head.bucket, location, set_up).await {
-        // In that region alone, AWS lets an owner create a bucket again.
+    let set_up = |bucket: &mut Bucket| {
+        bucket.access.grants.clone_from(&grants);
+        bucket.access.set_ownership(owner, ownership)?;
+        match locks {
+            true => bucket.set_versioning(Versioning::Enabled).and_then(|()| bucket.enable_lock(None)),
+            false => Ok(()),
+        }
+    };
+    match call.objects.create_bucket_with(owner, &call.head.bucket, location, set_up).await {
+        // In that region alone, AWS lets an owner create a bucket again. It then resets the ACL, which a client
+        // that only makes sure of its bucket does not mean. So here that succeeds if it would change nothing.
         Err(Error::Refused(Refusal::BucketExists))
-            if call.in_default_region && location.is_empty() && !locks => {}
+            if signer.in_default_region && location.is_empty() && !locks =>
+        {
+            let access = &call.current_bucket().await?.access;
+            if access.grants != grants || ownership.is_some_and(|asked| access.ownership != Some(asked)) {
+                return Err(Refusal::BucketExists.into());
+            }
+        }
         created => drop(created?),
     }
     let mut response = empty(StatusCode::OK);
@@ -91,14 +113,15 @@ pub async fn list(call: Call<'_>) -> Result<Response> {
     }
     let [prefix, after, in_region] =
         ["prefix", "continuation-token", "bucket-region"].map(|name| call.head.parameter(name));
-    let mut buckets = call.objects.buckets(call.account.id).await?;
+    let account = call.petition.account().ok_or_else(denied)?;
+    let mut buckets = call.objects.buckets(account.id).await?;
     buckets.retain(|bucket| {
         prefix.is_none_or(|prefix| bucket.name.starts_with(prefix))
             && after.is_none_or(|after| *bucket.name > *after)
             && in_region.is_none_or(|wanted| region(bucket) == wanted)
     });
     Ok(Xml::document("ListAllMyBucketsResult", |xml| {
-        xml.account("Owner", &call.account);
+        xml.element("Owner", |xml| xml.identity(account.id, Some(account)));
         xml.element("Buckets", |xml| {
             for bucket in buckets.iter().take(limit) {
                 xml.element("Bucket", |xml| {

@@ -9,6 +9,7 @@ use s3s::dto::{CopySource, ParseCopySourceError};
 
 use super::multipart::{required_part_number, upload_id};
 use super::object::add_made;
+use crate::access::Petition;
 use crate::call::{Call, EXPECTED_SOURCE_OWNER};
 use crate::error::{Error, Result, error};
 use crate::head::{Head, Level, key_too_long};
@@ -45,11 +46,11 @@ pub const OPERATIONS: &[Operation] = &[
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
     let bucket = call.bucket().await?;
-    let mut description = description::from_request(head, &bucket)?;
+    let mut description = description::from_request(&call, &bucket).await?;
     let [replaces, replaces_tags] = [is_replace(head, DIRECTIVE)?, is_replace(head, TAG_DIRECTIVE)?];
     let algorithm = checksum::requested_algorithm(head)?;
     let conditions = conditions::on_write(head)?;
-    let Source { mut object, bucket: source_bucket, is_target } = Source::open(&call).await?;
+    let Source { mut object, bucket: source_bucket, petition, is_target } = Source::open(&call).await?;
     if object.summary.size > MAX_DATA {
         return Err(too_large());
     }
@@ -65,6 +66,9 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
         description.attributes = std::mem::take(&mut object.details.description.attributes);
     }
     if !replaces_tags {
+        if !object.details.description.tags.is_empty() {
+            petition.require_on(&source_bucket, Action::GetObjectTagging, &object.details.description)?;
+        }
         description.tags = std::mem::take(&mut object.details.description.tags);
     }
     let (tags, source_id) = (description.tags.clone(), object.summary.id);
@@ -115,6 +119,7 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
 struct Source {
     object: Object,
     bucket: Arc<Bucket>,
+    petition: Arc<Petition>,
     /// It is the current version of the key that is written, and no id names it.
     is_target: bool,
 }
@@ -139,8 +144,10 @@ impl Source {
         let version = version::parse(version_id.as_deref())?;
         let key = Bytes::from(String::from(key));
         let is_target = *name == call.head.bucket && key == call.head.key && version.is_none();
-        let bucket = call.source_bucket(&name).await?;
-        let object = match call.objects.get_version(&bucket, key, version).await {
+        let petition = Arc::new(call.petition.for_source(&call.head, key.clone(), version_id.as_deref())?);
+        let objects = call.objects.clone().permitted(petition.clone());
+        let bucket = objects.admit(&name).await?;
+        let object = match objects.get_version(&bucket, key, version).await {
             Err(onefold_objects::Error::Refused(Refusal::IsDeleteMarker(..))) => {
                 return Err(error!(InvalidRequest, "The source of a copy cannot be a delete marker."));
             }
@@ -153,7 +160,7 @@ impl Source {
         if !conditions::is_modified(&call.head, conditions::ON_SOURCE, &object.summary)? {
             return Err(Refusal::PreconditionFailed.into());
         }
-        Ok(Self { object, bucket: call.objects.settings(bucket), is_target })
+        Ok(Self { object, bucket: call.objects.settings(bucket), petition, is_target })
     }
 }
 

@@ -1,8 +1,10 @@
 //! Deleting one object, or up to a thousand.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::StatusCode;
-use onefold_objects::{Conditions, Error, Governance, Refusal, Removal};
+use onefold_objects::{Conditions, Error, Governance, Objects, Refusal, Removal};
 use s3s::dto::{Delete, ObjectIdentifier};
 
 use super::lock::governance;
@@ -59,7 +61,14 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
 
     let governance = governance(&call)?;
     let targets: Vec<_> = objects.iter().map(|object| target(object, governance)).collect();
-    let deleted = call.objects.delete_all(&bucket, targets.iter().flatten().cloned().collect()).await;
+    let permitted = |(object, target): (&ObjectIdentifier, &Result<(Bytes, Removal)>)| {
+        let (key, removal) = target.as_ref().ok()?.clone();
+        let version = object.version_id.as_deref().filter(|_| removal.version.is_some());
+        let petition = call.petition.for_key(key.clone(), version, object.e_tag.is_some());
+        Some((call.objects.clone().permitted(Arc::new(petition)), key, removal))
+    };
+    let keys: Vec<_> = objects.iter().zip(&targets).filter_map(permitted).collect();
+    let deleted = Objects::delete_all(&bucket, keys).await;
     if let Some(failure) =
         deleted.iter().filter_map(|outcome| outcome.as_ref().err()).find(|it| fails_all(it))
     {

@@ -2,9 +2,10 @@
 
 use base64_simd::URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use onefold_objects::{Account, Listed, Listing, Page, Summary, UploadId};
+use onefold_objects::{Listed, Listing, Page, Summary, UploadId};
 
 use super::multipart::add_upload_elements;
+use crate::access::Owners;
 use crate::call::Call;
 use crate::error::{Result, error};
 use crate::head::{Head, Level};
@@ -72,7 +73,9 @@ pub fn page_limit(head: &Head, name: &str) -> Result<usize> {
 
 pub async fn objects_v1(call: Call<'_>) -> Result<Response> {
     let request = Request::new(&call.head, "max-keys", "marker")?;
-    let page = call.objects.list(&*call.bucket().await?, request.listing.clone()).await?;
+    let bucket = call.bucket().await?;
+    let page = call.objects.list(&bucket, request.listing.clone()).await?;
+    let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListBucketResult", |xml| {
         xml.text("Name", &call.head.bucket);
         xml.key("Marker", &request.listing.after, request.encoding);
@@ -85,7 +88,7 @@ pub async fn objects_v1(call: Call<'_>) -> Result<Response> {
             |_| "Contents",
             &page,
             |xml, object| {
-                add_object(xml, object, Some(&call.account));
+                add_object(xml, object, Some(&owners));
             },
         );
     }))
@@ -104,7 +107,9 @@ pub async fn objects_v2(call: Call<'_>) -> Result<Response> {
             after.ok_or_else(|| error!(InvalidArgument, "The continuation token is not valid."))?.into();
     }
     let fetch_owner = head.parameter("fetch-owner").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let page = call.objects.list(&*call.bucket().await?, request.listing.clone()).await?;
+    let bucket = call.bucket().await?;
+    let page = call.objects.list(&bucket, request.listing.clone()).await?;
+    let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListBucketResult", |xml| {
         xml.text("Name", &head.bucket);
         if let Some(after) = head.parameter("start-after") {
@@ -123,7 +128,7 @@ pub async fn objects_v2(call: Call<'_>) -> Result<Response> {
             |_| "Contents",
             &page,
             |xml, object| {
-                add_object(xml, object, fetch_owner.then_some(&call.account));
+                add_object(xml, object, fetch_owner.then_some(&owners));
             },
         );
     }))
@@ -136,7 +141,9 @@ pub async fn versions(call: Call<'_>) -> Result<Response> {
     if version_marker.is_some() && request.listing.after.is_empty() {
         return Err(error!(InvalidArgument, "A version-id-marker needs a key-marker."));
     }
-    let page = call.objects.list_versions(&*call.bucket().await?, request.listing.clone(), after).await?;
+    let bucket = call.bucket().await?;
+    let page = call.objects.list_versions(&bucket, request.listing.clone(), after).await?;
+    let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListVersionsResult", |xml| {
         xml.text("Name", &call.head.bucket);
         xml.key("KeyMarker", &request.listing.after, request.encoding);
@@ -151,7 +158,7 @@ pub async fn versions(call: Call<'_>) -> Result<Response> {
         request.add_page(xml, "MaxKeys", kind, &page, |xml, Listed { summary, is_latest, .. }| {
             xml.value("VersionId", summary.id);
             xml.value("IsLatest", is_latest);
-            add_object(xml, summary, Some(&call.account));
+            add_object(xml, summary, Some(&owners));
         });
     }))
 }
@@ -163,8 +170,9 @@ pub async fn uploads(call: Call<'_>) -> Result<Response> {
     if after_upload.is_none() && !upload_marker.is_empty() && !request.listing.after.is_empty() {
         return Err(error!(InvalidArgument, "The upload-id-marker is not valid."));
     }
-    let page =
-        call.objects.list_uploads(&*call.bucket().await?, request.listing.clone(), after_upload).await?;
+    let bucket = call.bucket().await?;
+    let page = call.objects.list_uploads(&bucket, request.listing.clone(), after_upload).await?;
+    let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListMultipartUploadsResult", |xml| {
         xml.text("Bucket", &call.head.bucket);
         xml.key("KeyMarker", &request.listing.after, request.encoding);
@@ -184,7 +192,7 @@ pub async fn uploads(call: Call<'_>) -> Result<Response> {
             |xml, upload| {
                 xml.value("UploadId", upload.id);
                 xml.time("Initiated", upload.created);
-                add_upload_elements(xml, &call, upload.scheme);
+                add_upload_elements(xml, &owners, upload);
             },
         );
     }))
@@ -239,8 +247,7 @@ impl Request {
     }
 }
 
-/// A bucket's owner, who is the caller, owns all that is in it.
-fn add_object(xml: &mut Xml, object: &Summary, owner: Option<&Account>) {
+fn add_object(xml: &mut Xml, object: &Summary, owners: Option<&Owners<'_>>) {
     xml.time("LastModified", object.modified);
     if !object.delete_marker {
         xml.etag(object.etag);
@@ -250,7 +257,7 @@ fn add_object(xml: &mut Xml, object: &Summary, owner: Option<&Account>) {
         xml.value("Size", object.size);
         xml.text("StorageClass", "STANDARD");
     }
-    if let Some(owner) = owner {
-        xml.account("Owner", owner);
+    if let Some(owners) = owners {
+        owners.add_owner(xml, object.owner);
     }
 }

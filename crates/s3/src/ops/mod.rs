@@ -1,5 +1,6 @@
 //! The operations, a function each. Each reads its request, calls `objects` and writes AWS's answer.
 
+pub mod acl;
 pub mod bucket;
 pub mod copy;
 pub mod cors;
@@ -10,6 +11,8 @@ pub mod lock;
 pub mod multipart;
 pub mod object;
 pub mod object_attributes;
+pub mod ownership;
+pub mod policy;
 pub mod tagging;
 pub mod versioning;
 
@@ -17,6 +20,7 @@ use crate::operation::Operation;
 
 #[rustfmt::skip]
 pub static ALL: &[&[Operation]] = &[
+    acl::OPERATIONS,
     bucket::OPERATIONS,
     copy::OPERATIONS,
     cors::OPERATIONS,
@@ -27,6 +31,8 @@ pub static ALL: &[&[Operation]] = &[
     multipart::OPERATIONS,
     object::OPERATIONS,
     object_attributes::OPERATIONS,
+    ownership::OPERATIONS,
+    policy::OPERATIONS,
     tagging::OPERATIONS,
     versioning::OPERATIONS,
 ];

@@ -2,11 +2,12 @@
 
 use http::header::{ETAG, HOST};
 use http::{HeaderValue, StatusCode};
-use onefold_objects::{ChosenPart, Completion, PartNumber, Refusal, Scheme, UploadId};
+use onefold_objects::{ChosenPart, Completion, PartNumber, Refusal, Scheme, Upload, UploadId};
 use s3s::dto::{CompletedMultipartUpload, CompletedPart};
 
 use super::list::page_limit;
 use super::object::add_made;
+use crate::access::Owners;
 use crate::call::Call;
 use crate::checksum::{self, Declared};
 use crate::error::{Error, Result, error};
@@ -75,7 +76,7 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
     };
     let id = call
         .objects
-        .create_upload(&bucket, head.key.clone(), description::from_request(head, &bucket)?, scheme)
+        .create_upload(&bucket, head.key.clone(), description::from_request(&call, &bucket).await?, scheme)
         .await?;
     let mut response = Xml::document("InitiateMultipartUploadResult", |xml| {
         add_names(xml, head);
@@ -182,7 +183,7 @@ pub async fn list_parts(call: Call<'_>) -> Result<Response> {
     let mut response = Xml::document("ListPartsResult", |xml| {
         add_names(xml, head);
         xml.value("UploadId", page.upload.id);
-        add_upload_elements(xml, &call, page.upload.scheme);
+        add_upload_elements(xml, &Owners::new(call.objects, bucket.clone()), &page.upload);
         xml.value("PartNumberMarker", marker);
         xml.value("NextPartNumberMarker", page.parts.last().map_or(0, |part| part.number.get()));
         xml.value("MaxParts", limit);
@@ -201,12 +202,11 @@ pub async fn list_parts(call: Call<'_>) -> Result<Response> {
     Ok(response)
 }
 
-/// What ListParts and ListMultipartUploads both say of an upload. Only a bucket's owner can have made it.
-pub fn add_upload_elements(xml: &mut Xml, call: &Call<'_>, scheme: Option<Scheme>) {
-    xml.account("Initiator", &call.account);
-    xml.account("Owner", &call.account);
+/// What ListParts and ListMultipartUploads both say of an upload.
+pub fn add_upload_elements(xml: &mut Xml, owners: &Owners<'_>, upload: &Upload) {
+    owners.add_of_upload(xml, upload);
     xml.text("StorageClass", "STANDARD");
-    if let Some(Scheme { algorithm, scope }) = scheme {
+    if let Some(Scheme { algorithm, scope }) = upload.scheme {
         checksum::add_scheme_elements(xml, algorithm, scope);
     }
 }

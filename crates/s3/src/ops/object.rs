@@ -44,7 +44,7 @@ pub const OPERATIONS: &[Operation] = &[
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
-    let description = description::from_request(&call.head, &bucket)?;
+    let description = description::from_request(&call, &bucket).await?;
     let conditions = conditions::on_write(&call.head)?;
     let data = call.receive(&bucket, None, None).await?;
     let tags = description.tags.clone();

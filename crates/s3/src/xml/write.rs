@@ -5,7 +5,7 @@ use std::io::Write;
 
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use onefold_objects::{Account, ETag, Timestamp};
+use onefold_objects::{Account, AccountId, ETag, Timestamp};
 use s3s::dto::TimestampFormat;
 
 use crate::percent;
@@ -51,6 +51,13 @@ impl Xml {
         self.raw(&["</", name, ">"]);
     }
 
+    /// `attributes` are of the server's own making, and start with a space.
+    pub fn element_with(&mut self, name: &str, attributes: &str, content: impl FnOnce(&mut Self)) {
+        self.raw(&["<", name, attributes, ">"]);
+        content(self);
+        self.raw(&["</", name, ">"]);
+    }
+
     pub fn text(&mut self, name: &str, text: impl AsRef<[u8]>) {
         self.element(name, |xml| xml.escape(text.as_ref()));
     }
@@ -76,11 +83,10 @@ impl Xml {
         self.element(name, |xml| format(xml).expect("a time is written into memory"));
     }
 
-    pub fn account(&mut self, name: &str, account: &Account) {
-        self.element(name, |xml| {
-            xml.value("ID", account.id);
-            xml.text("DisplayName", &account.name);
-        });
+    /// An account that has been removed has no name.
+    pub fn identity(&mut self, id: AccountId, account: Option<&Account>) {
+        self.value("ID", id);
+        account.into_iter().for_each(|account| self.text("DisplayName", &account.name));
     }
 
     /// Control characters become references, as on AWS. Parsers would change a bare carriage return.
