@@ -1,11 +1,15 @@
-//! A store, and a home folder in which clients know of no other.
+//! A cluster, and a home folder in which clients know of no other.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use onefold_harness::{KIB, Keys, MIB, Setup, Store, binaries, random_bytes, sha256_hex};
+use onefold_harness::{
+    Authority, Client, Cluster, KIB, Keys, MIB, Node, Request, Response, Role, Signed, binaries,
+    random_bytes, sha256_hex,
+};
 use tempfile::TempDir;
 
 /// The files of [`Site::write_tree`], in the order of their keys.
@@ -22,18 +26,105 @@ pub const TREE: [(&str, usize); 10] = [
     ("漢字/é 🗄", 9),
 ];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+/// Makes two tests of each named function, which takes a [`Site`].
+macro_rules! over_http_and_https {
+    ($($test:ident),+) => {$(
+        mod $test {
+            use crate::site::{Scheme, Site};
+
+            #[test]
+            fn http() {
+                super::$test(Site::new(Scheme::Http));
+            }
+
+            #[test]
+            fn https() {
+                super::$test(Site::new(Scheme::Https));
+            }
+        }
+    )+};
+}
+pub(crate) use over_http_and_https;
+
+/// Three storage nodes, and an access node that has the bucket `backups`.
 pub struct Site {
-    pub store: Store,
+    cluster: Cluster,
+    pub scheme: Scheme,
     home: TempDir,
 }
 
+const STORAGE_NODES: usize = 3;
+
 impl Site {
-    pub fn new() -> Self {
-        Self { store: Setup::new(binaries!()).disks(6).start(), home: TempDir::new().unwrap() }
+    pub fn new(scheme: Scheme) -> Self {
+        let mut cluster =
+            Cluster::start(binaries!(), &std::env::temp_dir(), &[(Role::Storage, STORAGE_NODES)]);
+        let authority = Authority::default();
+        match scheme {
+            Scheme::Http => cluster.add(Role::Access, &[]),
+            Scheme::Https => cluster.add_with_tls(Role::Access, &authority),
+        }
+        cluster.settle();
+        let site = Self { cluster, scheme, home: TempDir::new().unwrap() };
+        fs::copy(authority.file(), site.ca()).unwrap();
+        site.send(site.client().sign(Request::put("/backups"))).ok();
+        site
+    }
+
+    pub fn client(&self) -> Client {
+        self.cluster[STORAGE_NODES].client()
+    }
+
+    pub fn send(&self, request: Signed) -> Response {
+        tokio::runtime::Runtime::new().unwrap().block_on(self.client().send_signed(request))
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.client().address()
     }
 
     pub fn endpoint(&self) -> String {
-        format!("http://{}", self.store.s3())
+        format!("{}://{}", if self.scheme == Scheme::Https { "https" } else { "http" }, self.address())
+    }
+
+    /// The authority that a client must trust for https.
+    pub fn ca(&self) -> PathBuf {
+        self.path("ca.pem")
+    }
+
+    /// `kill -9` of every node, and a new start.
+    pub fn restart(&mut self) {
+        self.cluster.nodes.iter_mut().for_each(|node| node.process().kill());
+        self.cluster.nodes.iter_mut().for_each(Node::respawn);
+        self.cluster.settle();
+    }
+
+    /// The share of what `backup` uploads that takes new space. `--nocapture` shows the figures.
+    pub fn new_share(&self, what: &str, backup: impl FnOnce()) -> f64 {
+        let counts = || {
+            let status = self.cluster[STORAGE_NODES].operator().status();
+            ["logical_bytes", "stored_bytes"].map(|field| status[field].as_f64().unwrap() / MIB as f64)
+        };
+        let before = counts();
+        backup();
+        let after = counts();
+        let [uploaded, stored] = [0, 1].map(|at| after[at] - before[at]);
+        println!("{what}: {uploaded:.1} MiB uploaded, {stored:.2} MiB stored");
+        assert!(uploaded > 1.0, "{what} uploaded next to nothing");
+        stored / uploaded
+    }
+
+    /// Changes the tree a little, and checks that another whole backup of it takes little space.
+    #[track_caller]
+    pub fn assert_second_backup_is_shared(&self, client: &str, backup: impl FnOnce()) {
+        self.change_tree();
+        assert!(self.new_share(client, backup) < 0.1);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -68,6 +159,13 @@ impl Site {
         for (seed, (name, size)) in (0..).zip(TREE) {
             self.write(&format!("tree/{name}"), &random_bytes(seed, size));
         }
+    }
+
+    /// Inserts bytes near the start of the large file, which shifts all the rest.
+    pub fn change_tree(&self) {
+        let mut large = fs::read(self.path("tree/large")).unwrap();
+        large.splice(MIB..MIB, random_bytes(100, 1000));
+        self.write("tree/large", &large);
     }
 
     #[track_caller]

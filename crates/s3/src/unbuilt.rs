@@ -22,7 +22,9 @@ const ON_EVERY_OPERATION: [&str; 7] = [
 
 const TRUE_ANYWAY: &[(&str, &[&str])] = &[
     ("x-amz-acl", &["private", "bucket-owner-full-control", "bucket-owner-read"]),
+    ("x-amz-bucket-namespace", &["global"]),
     ("x-amz-confirm-remove-self-bucket-access", &["false"]),
+    ("x-amz-object-annotation-directive", &["COPY", "EXCLUDE"]),
     ("x-amz-object-lock-legal-hold", &["OFF"]),
     ("x-amz-optional-object-attributes", &["RestoreStatus"]),
     ("x-amz-request-payer", &["requester"]),
