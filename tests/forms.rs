@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use onefold_harness::Version::{V2, V4};
-use onefold_harness::{Checksum, Form, KIB, Keys, MIB, Response, etag_of, now, random_bytes};
+use onefold_harness::{Checksum, Form, KIB, Keys, MIB, Request, Response, etag_of, now, random_bytes};
 use serde_json::json;
 
-use crate::fixture::Bucket;
+use crate::fixture::{Bucket, with_document};
 
 fn form(bucket: &Bucket) -> Form {
     Form::default().condition(json!({ "bucket": bucket.name }))
@@ -156,4 +156,23 @@ async fn a_form_is_judged_before_its_file_is_read() {
         wire.send(&body[..4 * KIB]).await;
         wire.response().await.fails(status, code);
     }
+}
+
+#[tokio::test]
+async fn an_anonymous_form_needs_a_policy_that_lets_anyone_put() {
+    let bucket = Bucket::new().await;
+    let statement = json!({
+        "Effect": "Allow", "Principal": "*", "Action": ["s3:PutObject", "s3:PutObjectTagging"],
+        "Resource": format!("arn:aws:s3:::{}/inbox/*", bucket.name),
+    });
+    let policy = json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string();
+    bucket.send(Request::delete("").query("publicAccessBlock", "")).await.has_status(204);
+    assert!(bucket.send(with_document(Request::put("").query("policy", ""), policy)).await.is_success());
+
+    let tags = "<Tagging><TagSet><Tag><Key>a b</Key><Value>c=d+é</Value></Tag></TagSet></Tagging>";
+    let form = |key| Form::default().bare_field("key", key).bare_field("tagging", tags);
+    post(&bucket, form("outside")).await.fails(403, "AccessDenied");
+    post(&bucket, form("inbox/a")).await.has_status(204);
+    let stored = bucket.send(Request::get("inbox/a").query("tagging", "")).await.ok().xml();
+    assert_eq!((stored.text("TagSet/Tag/Key"), stored.text("TagSet/Tag/Value")), ("a b", "c=d+é"));
 }

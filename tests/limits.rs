@@ -1,6 +1,6 @@
 //! Requests past S3's limits are refused, and before their bodies are read.
 
-use onefold_harness::{Auth, Checksum, Client, KIB, Keys, MIB, Payload, Request, Response};
+use onefold_harness::{Checksum, Client, KIB, Keys, MIB, Payload, Request, Response};
 
 use crate::fixture::Bucket;
 
@@ -113,18 +113,6 @@ async fn a_huge_aws_chunk_is_refused_if_signed_and_streamed_if_not() {
         }
         wire.response().await.fails(400, code);
     }
-    bucket.assert_old_stands().await;
-}
-
-#[tokio::test]
-async fn a_huge_form_upload_from_a_stranger_is_refused_before_it_is_buffered() {
-    let bucket = Bucket::with_old().await;
-    let request =
-        Request::post("").auth(Auth::Anonymous).header("content-type", "multipart/form-data; boundary=b");
-    let form = "--b\r\nContent-Disposition: form-data; name=\"key\"\r\n\r\nold\r\n\
-                --b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"f\"\r\n\r\nthe start";
-    let answer = bucket.send_by_hand(request.header("content-length", GIB).body(form)).await;
-    answer.fails_with_one_of(&[(501, "NotImplemented"), (403, "AccessDenied"), (400, "EntityTooLarge")]);
     bucket.assert_old_stands().await;
 }
 

@@ -32,5 +32,6 @@ mod ranges;
 mod signatures;
 mod signatures_v2;
 mod slow_clients;
+mod sosapi;
 mod tls;
 mod unbuilt;

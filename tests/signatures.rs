@@ -78,6 +78,16 @@ async fn a_clock_may_be_minutes_off_but_not_an_hour() {
 }
 
 #[tokio::test]
+async fn the_time_may_be_in_the_date_header() {
+    let bucket = Bucket::with_old().await;
+    let request = overwrite().auth(Auth::HeaderWithDate).payload(Payload::SignedChunks);
+    bucket.send(request.clone().signed_at(now() - HOUR)).await.fails(403, "RequestTimeTooSkewed");
+    bucket.send(request.clone().header("date", "today")).await.fails(403, "AccessDenied");
+    bucket.send(request).await.ok();
+    bucket.assert_holds("old", "new").await;
+}
+
+#[tokio::test]
 async fn presigned_urls_put_get_and_delete() {
     let bucket = Bucket::new().await;
     let key = "a b+c/é";

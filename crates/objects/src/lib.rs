@@ -71,6 +71,7 @@ pub use lost::LostKeys;
 pub use pages::Listed;
 pub use permit::{Evidence, Found, Permit};
 pub use query::Parts;
+pub use quota::Space;
 pub use ranges::Balance;
 pub use rank::{Rank, VersionId};
 pub use service::{Config, Objects, Stats, Usage};

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use futures::future::join_all;
+use onefold_block::Content;
 use tokio::task::coop::unconstrained;
 
 use crate::holding::Kept;
@@ -12,7 +13,7 @@ use crate::update::{Change, Update};
 use crate::version::Draft;
 use crate::{
     Algorithm, Bucket, Checksum, Conditions, Data, Description, Details, ETag, Listed, Listing, Object,
-    Objects, Page, Refusal, Removal, Result, Role, Scope, Summary, VersionId,
+    Objects, Page, Refusal, Removal, Result, Role, Scope, Summary, Timestamp, VersionId,
 };
 
 impl Objects {
@@ -30,6 +31,13 @@ impl Objects {
         let look_up = || self.ask_then(None, bucket, GetObject { key: key.clone(), version }, Self::disclose);
         let (object, hold) = self.look_up_held(look_up, |object| object.content.addresses().to_vec()).await?;
         Ok(Object { kept: Kept((!object.content.addresses().is_empty()).then_some(hold)), ..object })
+    }
+
+    /// The version that bytes would be if they were stored now. It cannot be read.
+    pub fn stand_in(&self, bucket: &Bucket, size: u64, etag: ETag) -> Object {
+        let (id, owner, modified) = (VersionId::Null, bucket.owner, Timestamp::now(&self.env));
+        let summary = Summary { id, delete_marker: false, owner, modified, size, etag, checksum: None };
+        Object { summary, details: Default::default(), content: Content::Empty, kept: Kept::default() }
     }
 
     /// The current versions.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::catalog::State;
-use crate::layout::Space;
+use crate::layout;
 use crate::ranges::Ranges;
 use crate::sweep::Task;
 use crate::update::Change;
@@ -29,6 +29,14 @@ const BUCKETS_AT_ONCE: usize = 16;
 enum Scope {
     Account(AccountId),
     Bucket(BucketId),
+}
+
+/// In bytes. Less may be available than the capacity leaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub capacity: u64,
+    pub used: u64,
+    pub available: u64,
 }
 
 #[derive(Default)]
@@ -80,6 +88,20 @@ fn quotas(state: &State, bucket: &Bucket) -> [Option<(Scope, u64)>; 2] {
 }
 
 impl Objects {
+    /// That of the quota with the least left, but with no more available than in the `cluster`.
+    pub async fn space_for(&self, bucket: &Bucket, cluster: Space) -> Result<Space> {
+        let mut spaces = Vec::new();
+        for (scope, quota) in self.ranges.fresh(|state| quotas(state, bucket)).await?.into_iter().flatten() {
+            let meter = self.meters.get(scope);
+            let _measuring = meter.measuring.lock().await;
+            meter.measure(&self.ranges, scope).await?;
+            let used = meter.reading.lock().measured;
+            spaces.push(Space { capacity: quota, used, available: quota.saturating_sub(used) });
+        }
+        let tightest = spaces.into_iter().min_by_key(|space| space.available).unwrap_or(cluster);
+        Ok(Space { available: tightest.available.min(cluster.available), ..tightest })
+    }
+
     /// Refuses `bytes` that would not fit, before they are sent.
     pub(crate) async fn require_quota(&self, bucket: &Bucket, bytes: u64) -> Result<()> {
         self.charge(bucket, bytes).await?.into_iter().for_each(|mut charge| {
@@ -163,7 +185,8 @@ impl Meter {
             Scope::Bucket(id) => vec![id],
             Scope::Account(id) => ranges.catalog.read(|state| state.buckets_of(id).map(|it| it.id).collect()),
         };
-        let sweeps = stream::iter(buckets).map(|id| ranges.sweep(Space::objects(id).span(), Task::Measure));
+        let sweeps =
+            stream::iter(buckets).map(|id| ranges.sweep(layout::Space::objects(id).span(), Task::Measure));
         let found: Vec<_> = sweeps.buffered(BUCKETS_AT_ONCE).boxed().try_collect().await?;
         let mut reading = self.reading.lock();
         reading.measured = found.iter().map(|findings| findings.tally.bytes).sum();

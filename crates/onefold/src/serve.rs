@@ -13,7 +13,7 @@ use onefold_node::{Drive, FolderDrive, Node, Rpc};
 use onefold_nodectl::disks::DiskSetting;
 use onefold_objects::KeyPair;
 use onefold_rpc::{Tcp, Transport};
-use onefold_s3::{Limits, Metrics, Tls, serve_http};
+use onefold_s3::{Gauge, Limits, Metrics, Tls, serve_http};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
@@ -78,7 +78,10 @@ pub async fn serve(settings: Settings) -> Result<()> {
     if let (Some(s3), Some(access), Some(objects)) = (s3, settings.access, node.objects.clone()) {
         let max_connections =
             access.max_connections.map_or(settings.node.memory.connections(), |most| most as usize);
-        let config = onefold_s3::Config { domains: access.domain, max_connections, client_timeout, tls };
+        let measured = node.clone();
+        let gauge: Gauge = Arc::new(move || Box::pin(crate::status::space(measured.clone())));
+        let config =
+            onefold_s3::Config { domains: access.domain, max_connections, client_timeout, tls, gauge };
         // As a task, so that accepting runs on the workers with everything else.
         tokio::spawn(onefold_s3::serve(s3, objects, env, config, metrics, stop.clone())).await?;
     }

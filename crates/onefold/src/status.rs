@@ -1,9 +1,12 @@
 //! Gathers the `status` document.
 
+use std::sync::Arc;
+
 use onefold_control::{Control, Repair, State};
 use onefold_engine::Health;
 use onefold_node::Node;
 use onefold_nodectl::api::{self, DiskState, Role};
+use onefold_objects::Space;
 
 pub async fn gather(node: &Node) -> api::Status {
     // A merge moves bytes from a log to runs. Read in this order, they are never missed.
@@ -71,6 +74,17 @@ pub async fn gather(node: &Node) -> api::Status {
         nodes: nodes(node, &state),
         disks,
     }
+}
+
+/// Counted as `stored_bytes` is. What is available ends where the first disk fills.
+pub async fn space(node: Arc<Node>) -> Space {
+    let (report, state) = (node.engine.report().await, node.control.state());
+    let mut cluster = state.cluster();
+    for disk in &mut cluster.disks {
+        disk.size = report.usage.get(&disk.home.disk).map_or(disk.size, |usage| usage.free_bytes);
+    }
+    let available = if state.full.is_empty() { cluster.assess(&state.layout()).capacity } else { 0 };
+    Space { capacity: report.stored_bytes + available, used: report.stored_bytes, available }
 }
 
 fn repair(repair: &Repair) -> Option<api::Repair> {

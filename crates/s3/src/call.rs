@@ -10,6 +10,7 @@ use crate::checksum::Declared;
 use crate::error::Result;
 use crate::head::Head;
 use crate::payload::Payload;
+use crate::sosapi::Gauge;
 
 pub const EXPECTED_OWNER: &str = "x-amz-expected-bucket-owner";
 pub const EXPECTED_SOURCE_OWNER: &str = "x-amz-source-expected-bucket-owner";
@@ -22,6 +23,7 @@ pub struct Call<'a> {
     pub bucket: Option<Arc<Bucket>>,
     pub head: Head,
     pub payload: Payload,
+    pub gauge: &'a Gauge,
 }
 
 impl Call<'_> {

@@ -3,7 +3,10 @@
 //! s3s, which checks version 4, would honour `x-amz-*` headers that the signature leaves out, accept a presigned
 //! URL of any lifetime, and buffer a POST form before authorizing it. None of those gets past here.
 
-use http::header::AUTHORIZATION;
+use std::borrow::Cow;
+
+use http::header::{AUTHORIZATION, DATE};
+use time::OffsetDateTime;
 
 use crate::error::{Error, Result, error};
 use crate::head::{Head, header_text};
@@ -12,6 +15,7 @@ use crate::{form, sigv2};
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const MAX_LIFETIME_SECONDS: u64 = 7 * 24 * 60 * 60;
 
+pub const AMZ_DATE: &str = "x-amz-date";
 pub const CONTENT_SHA256: &str = "x-amz-content-sha256";
 
 const SIGNATURE_PARAMETERS: [&str; 6] = [
@@ -69,7 +73,7 @@ pub struct V4<'a> {
     /// `date/region/s3/aws4_request`
     pub scope: &'a str,
     region: &'a str,
-    pub time: &'a str,
+    pub time: Cow<'a, str>,
     pub signature: &'a str,
     signed_headers: &'a str,
 }
@@ -109,14 +113,17 @@ impl<'a> V4<'a> {
         let fields = authorization.strip_prefix(ALGORITHM).filter(|fields| fields.starts_with(' '));
         let fields = fields
             .ok_or_else(|| error!(InvalidArgument, "The authorization type must be {ALGORITHM} or AWS."))?;
-        let time = head.header("x-amz-date")?.filter(|time| is_time(time));
-        let time =
-            time.ok_or_else(|| error!(AccessDenied, "A signed request needs a valid x-amz-date header."))?;
+        let time = match (head.header(AMZ_DATE)?, head.header(DATE)?) {
+            (Some(time), _) => Some(time.into()),
+            (None, date) => {
+                date.map(|date| sigv2::parse_date(date).map_or(date.into(), |date| spell_time(date).into()))
+            }
+        };
+        let time = time.filter(|time: &Cow<'_, str>| is_time(time)).ok_or_else(undated)?;
         // Ends are not trimmed, because s3s does not: it would take `x-amz-acl ` for a header that is absent.
         let mut fields = fields.split(',').map(str::trim_start);
         let mut field = |name: &str| fields.next()?.strip_prefix(name);
-        let mut parse =
-            || Self::new(field("Credential=")?, field("SignedHeaders=")?, field("Signature=")?, time);
+        let parse = || Self::new(field("Credential=")?, field("SignedHeaders=")?, field("Signature=")?, time);
         parse().ok_or_else(|| error!(AuthorizationHeaderMalformed, "The authorization header is malformed."))
     }
 
@@ -133,10 +140,15 @@ impl<'a> V4<'a> {
         if lifetime.parse::<u64>().map_err(|_| malformed())? > MAX_LIFETIME_SECONDS {
             return Err(error!(AuthorizationQueryParametersError, "X-Amz-Expires must be at most a week."));
         }
-        Self::new(credential, signed, signature, time).filter(|_| is_time(time)).ok_or_else(malformed)
+        Self::new(credential, signed, signature, time.into()).filter(|_| is_time(time)).ok_or_else(malformed)
     }
 
-    fn new(credential: &'a str, signed_headers: &'a str, signature: &'a str, time: &'a str) -> Option<Self> {
+    fn new(
+        credential: &'a str,
+        signed_headers: &'a str,
+        signature: &'a str,
+        time: Cow<'a, str>,
+    ) -> Option<Self> {
         let (access_key, scope, region) = split_credential(credential)?;
         Some(Self { access_key, scope, region, time, signature, signed_headers })
     }
@@ -160,6 +172,15 @@ impl<'a> V4<'a> {
         }
         Ok(())
     }
+}
+
+pub fn undated() -> Error {
+    error!(AccessDenied, "A signed request needs a valid Date or x-amz-date header.")
+}
+
+fn spell_time(time: OffsetDateTime) -> String {
+    let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.to_hms());
+    format!("{year:04}{:02}{day:02}T{hour:02}{minute:02}{second:02}Z", u8::from(month))
 }
 
 /// Whether `text` has the shape of `20130524T000000Z`.

@@ -18,6 +18,7 @@ use crate::head::{Head, Level};
 use crate::ops::{self, copy};
 use crate::payload::Payload;
 use crate::response::Response;
+use crate::sosapi::Gauge;
 use crate::unbuilt;
 
 pub type Names = &'static [&'static str];
@@ -88,6 +89,7 @@ impl Operation {
         head: Head,
         payload: Payload,
         now: Timestamp,
+        gauge: &Gauge,
     ) -> Result<Response> {
         unbuilt::check_headers(&head, self.headers)?;
         let petition = Arc::new(Petition::new(&head, self.action, signer, now)?);
@@ -99,7 +101,8 @@ impl Operation {
             }
             _ => Some(objects.admit(&head.bucket).await?),
         };
-        let call = Call { objects: &objects, petition: &petition, bucket: bucket.clone(), head, payload };
+        let call =
+            Call { objects: &objects, petition: &petition, bucket: bucket.clone(), head, payload, gauge };
         let mut response = (self.run)(call).await?;
         if let Some(bucket) = bucket.filter(|_| self.action.is_on_stored_version()) {
             petition.conclude(&bucket, &objects, response.headers_mut())?;

@@ -27,8 +27,8 @@ use crate::payload::Payload;
 use crate::response::{RequestId, Response, header_value};
 use crate::server::{Limits, Peer, RequestBody, Tls, serve_http};
 use crate::signature::Verifier;
+use crate::sosapi::Gauge;
 
-#[derive(Clone, Debug)]
 pub struct Config {
     /// The names under which `bucket.name` addresses a bucket, besides `localhost`.
     pub domains: Vec<String>,
@@ -36,6 +36,7 @@ pub struct Config {
     /// See [`Limits::client_timeout`].
     pub client_timeout: Duration,
     pub tls: Option<Tls>,
+    pub gauge: Gauge,
 }
 
 /// Serves S3 until `shutdown`, and returns once the requests in flight have finished or run out of time.
@@ -49,8 +50,15 @@ pub async fn serve(
 ) {
     let domains = Domains::new(&config.domains);
     let verifier = Verifier::new(domains.clone(), env.clone());
-    let service =
-        Arc::new(Service { objects, domains, verifier, metrics, next_id: env.random.u64().into(), env });
+    let service = Arc::new(Service {
+        objects,
+        domains,
+        verifier,
+        metrics,
+        next_id: env.random.u64().into(),
+        env,
+        gauge: config.gauge,
+    });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
     serve_http(listener, config.tls, limits, shutdown, move |request, peer| {
         service.clone().respond(request, peer)
@@ -65,6 +73,7 @@ struct Service {
     metrics: Metrics,
     next_id: AtomicU64,
     env: Env,
+    gauge: Gauge,
 }
 
 /// What is known of a request however it ends.
@@ -142,7 +151,7 @@ impl Service {
         seen.operation.get_or_insert(operation.name);
         let (objects, signer) = signer.unzip();
         let objects = objects.unwrap_or_else(|| self.objects.clone());
-        operation.run(objects, signer, head, payload, Timestamp::now(&self.env)).await
+        operation.run(objects, signer, head, payload, Timestamp::now(&self.env), &self.gauge).await
     }
 
     /// The cache may let a request go on, since its operation checks the key again. It never refuses one.

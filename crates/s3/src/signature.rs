@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use http::header::AUTHORIZATION;
 use http::{Extensions, HeaderMap, Method, Uri};
 use onefold_env::Env;
 use s3s::auth::{S3Auth, SecretKey};
@@ -16,7 +17,7 @@ use s3s::xml::{DeserializeContent, Deserializer};
 use s3s::{Body, S3, S3ErrorCode, S3Request, S3Response, S3Result};
 
 use crate::error::{Error, Result, error};
-use crate::guard::Claim;
+use crate::guard::{AMZ_DATE, Claim, undated};
 use crate::head::{Domains, Head};
 
 pub struct Verifier {
@@ -32,13 +33,13 @@ impl Verifier {
 
     pub async fn verify(&self, head: &Head, claim: &Claim<'_>, secret_key: &str) -> Result<()> {
         match claim {
-            Claim::V4(claim) => self.verify_v4(head, claim.access_key, secret_key).await,
+            Claim::V4(claim) => self.verify_v4(head, claim.access_key, &claim.time, secret_key).await,
             Claim::V2(claim) => claim.verify(head, secret_key, self.env.clock.now()),
             Claim::Form(claim) => claim.verify(secret_key),
         }
     }
 
-    async fn verify_v4(&self, head: &Head, access_key: &str, secret_key: &str) -> Result<()> {
+    async fn verify_v4(&self, head: &Head, access_key: &str, time: &str, secret_key: &str) -> Result<()> {
         let mut service = S3ServiceBuilder::new(Signed);
         service.set_config(self.config.clone());
         service.set_host(self.domains.clone());
@@ -49,6 +50,10 @@ impl Verifier {
         *request.method_mut() = head.method.clone();
         *request.uri_mut() = head.uri.clone();
         *request.headers_mut() = head.headers.clone();
+        // s3s looks for the time nowhere else.
+        if head.headers.contains_key(AUTHORIZATION) && !head.headers.contains_key(AMZ_DATE) {
+            request.headers_mut().insert(AMZ_DATE, time.parse().map_err(|_| undated())?);
+        }
         match service.build().call(request).await {
             Ok(response) if response.status().is_success() => Ok(()),
             Ok(response) => explain(&response.body().bytes().unwrap_or_default()),
@@ -137,11 +142,17 @@ mod tests {
         let verifier = Verifier::new(Domains::new(&[]), Env::system());
         for region in ["us-east-1", "RegionOne", "my_rack.1", ""] {
             let (right, wrong) = (presigned(region, "secret"), presigned(region, "guess"));
-            assert_eq!(code_of(verifier.verify_v4(&right, "KEY", "secret").await), "ok", "{region}");
-            assert_eq!(code_of(verifier.verify_v4(&wrong, "KEY", "secret").await), "SignatureDoesNotMatch");
-            assert_eq!(code_of(verifier.verify_v4(&right, "OTHER", "secret").await), "SignatureDoesNotMatch");
+            assert_eq!(code_of(verifier.verify_v4(&right, "KEY", "", "secret").await), "ok", "{region}");
+            assert_eq!(
+                code_of(verifier.verify_v4(&wrong, "KEY", "", "secret").await),
+                "SignatureDoesNotMatch"
+            );
+            assert_eq!(
+                code_of(verifier.verify_v4(&right, "OTHER", "", "secret").await),
+                "SignatureDoesNotMatch"
+            );
         }
         let unsigned = Head::of("GET /bucket/key", &[]).unwrap();
-        assert_eq!(code_of(verifier.verify_v4(&unsigned, "KEY", "secret").await), "AccessDenied");
+        assert_eq!(code_of(verifier.verify_v4(&unsigned, "KEY", "", "secret").await), "AccessDenied");
     }
 }

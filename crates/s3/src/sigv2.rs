@@ -12,10 +12,11 @@ use hmac::{Hmac, KeyInit, Mac};
 use http::header::DATE;
 use sha1::Sha1;
 use subtle::ConstantTimeEq;
-use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
+use time::{OffsetDateTime, UtcOffset};
 
 use crate::error::{Result, error};
+use crate::guard::{AMZ_DATE, undated};
 use crate::head::{Head, Level, header_text, is_amz};
 use crate::signature::mismatch;
 
@@ -66,14 +67,11 @@ impl<'a> Claim<'a> {
     pub fn from_header(head: &'a Head, credentials: &'a str) -> Result<Self> {
         let (access_key, signature) = (credentials.rsplit_once(':'))
             .ok_or_else(|| error!(InvalidArgument, "The authorization header must be AWS KEY:SIGNATURE."))?;
-        let (date, sent) = match head.header("x-amz-date")? {
+        let (date, sent) = match head.header(AMZ_DATE)? {
             Some(sent) => ("", sent),
             None => head.header(DATE)?.map(|date| (date, date)).unwrap_or_default(),
         };
-        let sent = OffsetDateTime::parse(sent, &Rfc2822).ok().filter(|sent| sent.unix_timestamp() >= 0);
-        let sent = sent.ok_or_else(|| {
-            error!(AccessDenied, "A signed request needs a valid Date or x-amz-date header.")
-        })?;
+        let sent = parse_date(sent).ok_or_else(undated)?;
         Ok(Self { access_key, signature, date, time: Time::Sent(sent.into()) })
     }
 
@@ -136,6 +134,12 @@ impl<'a> Claim<'a> {
         }
         Ok(text)
     }
+}
+
+/// Takes HTTP's own form, and one with an offset such as `+0000`.
+pub fn parse_date(text: &str) -> Option<OffsetDateTime> {
+    let date = OffsetDateTime::parse(text, &Rfc2822).ok()?.checked_to_offset(UtcOffset::UTC);
+    date.filter(|date| date.unix_timestamp() >= 0)
 }
 
 fn canonical_query(head: &Head) -> String {

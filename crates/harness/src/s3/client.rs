@@ -95,7 +95,7 @@ impl Client {
     async fn exchange(&self, signed: Signed, mut sink: impl FnMut(&[u8])) -> Result<Response> {
         let mut request = http::Request::builder().method(signed.method).uri(signed.target);
         for (name, value) in signed.headers {
-            request = request.header(name, value);
+            request = request.header(name, value.into_bytes());
         }
         let mut connection = self.connection().await?;
         let answer = connection.send_request(request.body(Pieces(signed.body.into_iter()))?).await?;

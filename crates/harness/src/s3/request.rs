@@ -10,9 +10,15 @@ use super::{Flaw, Payload};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Auth {
     Header,
-    Presigned { expires_in_seconds: u64 },
+    /// With the time in `Date`, and not in `x-amz-date`.
+    HeaderWithDate,
+    Presigned {
+        expires_in_seconds: u64,
+    },
     HeaderV2,
-    PresignedV2 { expires_in_seconds: u64 },
+    PresignedV2 {
+        expires_in_seconds: u64,
+    },
     Anonymous,
 }
 

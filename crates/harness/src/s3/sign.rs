@@ -80,7 +80,7 @@ impl Signer {
         let at = request.signed_at.unwrap_or_else(now);
         let scope = self.scope(at);
         let credential = format!("{}/{}", self.keys.access, scope.name);
-        add_headers(&mut request, host, &scope);
+        add_headers(&mut request, host, &scope, at);
         request.headers.sort();
         let names = request.headers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(";");
         if let Auth::Presigned { expires_in_seconds } = request.auth {
@@ -98,7 +98,7 @@ impl Signer {
             [request.method.as_str(), &path, &query, &canonical_headers(&request), &names, content];
         let mut signature = scope.sign(ALGORITHM, &sha256_hex(canonical.join("\n").as_bytes()));
         match request.auth {
-            Auth::Header => {
+            Auth::Header | Auth::HeaderWithDate => {
                 let value = format!(
                     "{ALGORITHM} Credential={credential}, SignedHeaders={names}, Signature={signature}"
                 );
@@ -143,10 +143,13 @@ impl Signer {
     }
 }
 
-fn add_headers(request: &mut Request, host: &str, scope: &Scope) {
+fn add_headers(request: &mut Request, host: &str, scope: &Scope, at: SystemTime) {
     request.default_header("host", host);
-    if request.auth == Auth::Header {
-        request.default_header("x-amz-date", &scope.time);
+    if matches!(request.auth, Auth::Header | Auth::HeaderWithDate) {
+        match request.auth {
+            Auth::Header => request.default_header("x-amz-date", &scope.time),
+            _ => request.default_header("date", httpdate::fmt_http_date(at)),
+        }
         request.default_header("x-amz-content-sha256", request.payload.content_sha256(&request.body));
     }
     if request.payload.is_chunked() {

@@ -15,7 +15,7 @@ use crate::error::{Error, Result, error};
 use crate::head::{Head, Level};
 use crate::operation::{Action, Names, Operation, operation};
 use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
-use crate::{attributes, checksum, conditions, description, expiry, lock, tags, version};
+use crate::{attributes, checksum, conditions, description, expiry, lock, sosapi, tags, version};
 
 pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
 
@@ -60,7 +60,12 @@ pub async fn put(mut call: Call<'_>) -> Result<Response> {
 pub async fn get(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
     let (bucket, version) = (call.bucket().await?, version::requested(head)?);
-    let mut object = call.objects.get_version(&bucket, head.key.clone(), version).await?;
+    let (mut object, made) = match call.objects.get_version(&bucket, head.key.clone(), version).await {
+        Err(error) if let Some(file) = sosapi::File::in_place_of(&error, &call, &bucket) => {
+            Box::pin(file.make(&call, &bucket)).await.map(|(object, bytes)| (object, Some(bytes)))?
+        }
+        found => (found?, None),
+    };
     let bucket = call.objects.settings(bucket);
     let summary = object.summary;
     let mut response = empty(StatusCode::OK);
@@ -98,7 +103,10 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
         *response.status_mut() = StatusCode::PARTIAL_CONTENT;
     }
     if len > 0 && head.method == Method::GET {
-        *response.body_mut() = Body::start(call.objects.read(&object, range), len).await?;
+        *response.body_mut() = match made {
+            Some(bytes) => bytes[range.start as usize..range.end as usize].to_vec().into(),
+            None => Body::start(call.objects.read(&object, range), len).await?,
+        };
     }
     Ok(response)
 }

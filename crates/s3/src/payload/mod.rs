@@ -63,7 +63,7 @@ impl Payload {
         let trailer = head.header(TRAILER)?.map(str::to_ascii_lowercase);
         let chain = || match signer {
             Some((Claim::V4(claim), secret_key)) => {
-                Ok(Some(Chain::new(SigningKey::new(secret_key, claim.time, claim.scope), claim.signature)))
+                Ok(Some(Chain::new(SigningKey::new(secret_key, &claim.time, claim.scope), claim.signature)))
             }
             _ => Err(error!(InvalidRequest, "Signed chunks need a request that is signed in version 4.")),
         };

@@ -30,14 +30,23 @@ impl Xml {
         Self::with_root(root, "", content)
     }
 
+    /// A plain document that is the bytes of an object.
+    pub fn file(root: &str, content: impl FnOnce(&mut Self)) -> Vec<u8> {
+        Self::write(root, "", content)
+    }
+
     fn with_root(root: &str, attributes: &str, content: impl FnOnce(&mut Self)) -> Response {
+        let mut response = Response::new(Self::write(root, attributes, content).into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
+        response
+    }
+
+    fn write(root: &str, attributes: &str, content: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut xml = Self(Vec::with_capacity(512));
         xml.raw(&["<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<", root, attributes, ">"]);
         content(&mut xml);
         xml.raw(&["</", root, ">"]);
-        let mut response = Response::new(xml.0.into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
-        response
+        xml.0
     }
 
     pub fn reserve(&mut self, bytes: usize) {
