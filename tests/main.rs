@@ -16,6 +16,7 @@ mod damage;
 mod dedup;
 mod deletes;
 mod disks;
+mod encryption;
 mod formats;
 mod forms;
 mod hostile_text;

@@ -155,7 +155,7 @@ async fn the_fullest_log_holds_no_secret_signature_or_content() {
         (Request::get("key").presigned(60), 200),
         (Request::get("missing").presigned(60), 404),
         (Request::get("key").presigned(60).unsigned_header("x-amz-meta-added", "later"), 403),
-        (Request::get("key").header("x-amz-server-side-encryption-customer-key", "confidential"), 501),
+        (Request::get("key").header("x-amz-server-side-encryption-customer-key", "confidential"), 400),
     ] {
         let signed = bucket.sign(request);
         secrets.push(signed.signature.clone());

@@ -9,6 +9,7 @@ use futures::future::try_join_all;
 use onefold_harness::{Client, Request, Response};
 
 use crate::bodies::{Bodies, crc};
+use crate::features::Feature;
 
 pub const BUCKET: &str = "objects";
 
@@ -73,13 +74,16 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn create_bucket(&self) -> Result<()> {
-        self.send(Request::put("").in_bucket(BUCKET)).await.map(drop)
+    pub async fn create_bucket(&self, name: &str, feature: Feature) -> Result<()> {
+        for request in feature.setup() {
+            self.send(request.in_bucket(name)).await?;
+        }
+        Ok(())
     }
 
     /// Stores what later bodies repeat, in a bucket of its own.
-    pub async fn put_base(&self, base: Bytes) -> Result<()> {
-        self.send(Request::put("/base")).await?;
+    pub async fn put_base(&self, base: Bytes, feature: Feature) -> Result<()> {
+        self.create_bucket("base", feature).await?;
         self.send(Request::put("/base/base").body(base)).await.map(drop)
     }
 

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod disk;
+mod features;
 mod load;
 mod minio;
 mod rebuild;
@@ -18,10 +19,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+use features::Feature;
 use report::Report;
 use server::{Kind, Layout, Server};
 use trial::Trial;
-use workloads::GROUPS;
+use workloads::{GROUPS, Row};
 
 // It reuses hyper's large read buffers, where the system's allocator may return them to the kernel each time.
 #[global_allocator]
@@ -42,6 +44,9 @@ pub struct Options {
     /// Measure how fast a wiped disk is rebuilt, in place of requests
     #[arg(long, conflicts_with_all = ["only", "server"])]
     rebuild: bool,
+    /// Measure Onefold's PUT and GET in a versioned, a locked and an encrypted bucket, beside a plain one
+    #[arg(long, conflicts_with_all = ["rebuild", "server"])]
+    features: bool,
     /// Measure only this server
     #[arg(long)]
     server: Option<Kind>,
@@ -64,8 +69,10 @@ impl Options {
         if self.cluster { Layout::Cluster } else { Layout::Machine }
     }
 
-    fn selects(&self, row: &str) -> bool {
-        self.only.is_empty() || self.only.iter().any(|part| row.to_lowercase().contains(&part.to_lowercase()))
+    fn selects(&self, row: &Row) -> bool {
+        let names = |part: &String| row.name.to_lowercase().contains(&part.to_lowercase());
+        (self.only.is_empty() || self.only.iter().any(names))
+            && (!self.features || features::is_compared(row))
     }
 }
 
@@ -77,15 +84,16 @@ async fn main() -> Result<()> {
     if !options.bench && !options.smoke {
         return Ok(());
     }
-    let groups: Vec<_> = GROUPS
-        .iter()
-        .filter(|group| group.rows(options.layout()).any(|row| options.selects(&row.name)))
-        .collect();
+    let groups: Vec<_> =
+        GROUPS.iter().filter(|group| group.rows(options.layout()).any(|row| options.selects(&row))).collect();
     ensure!(!groups.is_empty(), "no row's name contains any of {:?}", options.only);
     std::fs::create_dir_all(&options.dir).with_context(|| format!("creating {}", options.dir.display()))?;
     let dir = options.dir.canonicalize()?;
     if options.rebuild {
         return rebuild::compare(&options, &dir).await;
+    }
+    if options.features {
+        return features::compare(&groups, &options, &dir).await;
     }
     let kinds = options.server.map_or(vec![Kind::Onefold, Kind::Minio], |kind| vec![kind]);
 
@@ -98,7 +106,7 @@ async fn main() -> Result<()> {
                 for tries_left in (0..if kind == Kind::Minio { 4 } else { 1 }).rev() {
                     let server = Server::start(kind, options.layout(), &dir).await?;
                     eprintln!("round {round}: {kind:?}, pid {:?}", server.pids());
-                    match Trial::run(&server, group, &options).await {
+                    match Trial::run(&server, group, Feature::Plain, &options).await {
                         Ok(samples) => {
                             report.add(kind, round, samples, server.usage().peak_memory);
                             break;

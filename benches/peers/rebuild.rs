@@ -52,7 +52,7 @@ async fn measure(
     let all = || Turns::new(0, objects, objects, Duration::ZERO);
     let load = |server: &Server| Load { client: server.client(), clients: CLIENTS };
     let mut bodies = Bodies::for_clients(&Group::of_new(size, CLIENTS), 0);
-    load(&server).create_bucket().await?;
+    load(&server).create_bucket(crate::load::BUCKET, crate::features::Feature::Plain).await?;
     load(&server).put(all(), &mut bodies).await?;
     server.settle()?;
     let took = server.rebuild(dir, objects).await?;

@@ -104,6 +104,6 @@ fn cell(value: Option<f64>, unit: &str) -> String {
     value.map_or(ABSENT.into(), |value| figure(value) + unit)
 }
 
-fn figure(value: f64) -> String {
+pub fn figure(value: f64) -> String {
     if value < 10.0 { format!("{value:.2}") } else { format!("{value:.0}") }
 }

@@ -7,7 +7,8 @@ use onefold_harness::{MIB, Usage};
 
 use crate::Options;
 use crate::bodies::Bodies;
-use crate::load::{Expected, Load, Turns, sorted_keys};
+use crate::features::Feature;
+use crate::load::{BUCKET, Expected, Load, Turns, sorted_keys};
 use crate::report::Sample;
 use crate::server::Server;
 use crate::workloads::{Content, Group, Row, Step};
@@ -31,6 +32,7 @@ const SMOKE: Scale = Scale { base_size: 16 * MIB, caches_read: 0, keys_listed: 1
 pub struct Trial<'a> {
     server: &'a Server,
     group: &'a Group,
+    feature: Feature,
     duration: Duration,
     scale: Scale,
     load: Load,
@@ -40,18 +42,22 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub async fn run(server: &'a Server, group: &'a Group, options: &Options) -> Result<Vec<(Row, Sample)>> {
+    pub async fn run(
+        server: &'a Server,
+        group: &'a Group,
+        feature: Feature,
+        options: &Options,
+    ) -> Result<Vec<(Row, Sample)>> {
         let scale = if options.smoke { SMOKE } else { FULL };
         let load = Load { client: server.client(), clients: group.clients };
-        load.create_bucket().await?;
+        load.create_bucket(BUCKET, feature).await?;
         let bodies = Bodies::for_clients(group, scale.base_size);
-        let mut trial = Self { server, group, duration: options.duration, scale, load, bodies, objects: 0 };
+        let mut trial =
+            Self { server, group, feature, duration: options.duration, scale, load, bodies, objects: 0 };
 
         let mut samples = Vec::new();
         // The PUT runs even when it is not reported, so that the other steps always meet the same store.
-        for row in
-            group.rows(options.layout()).filter(|row| row.step == Step::Put || options.selects(&row.name))
-        {
+        for row in group.rows(options.layout()).filter(|row| row.step == Step::Put || options.selects(row)) {
             let sample = match row.step {
                 Step::Put => trial.put(&row).await?,
                 Step::Get => trial.get(&row).await?,
@@ -59,7 +65,7 @@ impl<'a> Trial<'a> {
                 Step::Delete => trial.delete(&row).await?,
             };
             eprintln!("  {}: {}", row.name, sample.describe(&row));
-            if options.selects(&row.name) {
+            if options.selects(&row) {
                 samples.push((row, sample));
             }
         }
@@ -68,7 +74,7 @@ impl<'a> Trial<'a> {
 
     async fn put(&mut self, row: &Row) -> Result<Sample> {
         if self.group.content == Content::MostlyDuplicate {
-            self.load.put_base(self.bodies[0].base()).await?;
+            self.load.put_base(self.bodies[0].base(), self.feature).await?;
         }
         let before = self.server.stored_bytes();
         let meter = Meter::start(self.server)?;

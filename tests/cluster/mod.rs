@@ -7,6 +7,7 @@ mod damage;
 mod disks;
 mod failures;
 mod growth;
+mod keys;
 mod load;
 mod recovery;
 mod secrets;

@@ -37,6 +37,7 @@ struct Plan {
     rpc: Port,
     admin: Port,
     tls: Option<Authority>,
+    env: Vec<(String, String)>,
 }
 
 impl Plan {
@@ -59,7 +60,7 @@ impl Plan {
         if self.role == Role::Storage && self.join.is_empty() {
             command.arg("--init");
         }
-        command.args(self.tls.iter().flat_map(Authority::flags));
+        command.args(self.tls.iter().flat_map(Authority::flags)).envs(self.env.iter().cloned());
         let own = [("--rpc", &self.rpc), ("--admin", &self.admin)].into_iter();
         let own =
             own.chain(self.s3.iter().map(|port| ("--s3", port))).map(|(flag, port)| (flag, port.address()));
@@ -113,6 +114,11 @@ impl Node {
     /// The latest process, to kill, stop, freeze or wake.
     pub fn process(&mut self) -> &mut Process {
         &mut self.daemon.process
+    }
+
+    /// Sets a variable for the next start.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.plan.env.push((name.into(), value.into()));
     }
 
     /// Kills the process if it still runs, and starts another without waiting for it.
@@ -205,6 +211,7 @@ impl Cluster {
             rpc: Port::reserve(),
             admin: Port::reserve(),
             tls: None,
+            env: Vec::new(),
         }
     }
 

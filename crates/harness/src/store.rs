@@ -153,6 +153,12 @@ impl Store {
         self.setup.command(self.dir.path())
     }
 
+    /// Sets or clears a variable for the next start.
+    pub fn set_env(&mut self, name: &str, value: Option<&str>) {
+        self.setup.env.retain(|(old, _)| old != name);
+        self.setup.env.extend(value.map(|value| (name.into(), value.into())));
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process().kill();

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use onefold_block::record::Record;
 use onefold_block::{DiskId, Handler, Messenger, NodeId, Topic};
 use onefold_control::{Control, State};
-use onefold_objects::Objects;
+use onefold_objects::{KeyOrder, Objects};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -23,6 +23,7 @@ const ADD_PATIENCE: Duration = Duration::from_secs(15);
 pub(crate) enum Errand {
     Count,
     AddDisk { path: String, cap: Option<u64> },
+    Keys(KeyOrder),
 }
 
 impl Record for Errand {
@@ -60,6 +61,7 @@ impl Handler for Desk {
         Ok(Bytes::from(match Errand::decode(&message)? {
             Errand::Count => Answer(crate::totals::count(self.objects.as_ref()).await).encode(),
             Errand::AddDisk { path, cap } => Answer(self.add_disk(path, cap).await).encode(),
+            Errand::Keys(order) => Answer(self.order_keys(order).await).encode(),
         }))
     }
 }

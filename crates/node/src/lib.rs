@@ -5,6 +5,7 @@ mod drive;
 mod errand;
 mod fleet;
 mod found;
+mod keys;
 mod memory;
 mod node;
 mod opened;

@@ -104,6 +104,8 @@ pub struct Status {
     pub full: bool,
     pub gc: Collection,
     pub scrub: Scrubs,
+    /// Absent while the metadata cannot be read.
+    pub keys: Option<crate::keys::Report>,
     pub nodes: Vec<Node>,
     pub disks: Vec<Disk>,
 }

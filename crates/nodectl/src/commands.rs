@@ -16,6 +16,7 @@ use crate::api::{self, Begun, Job, Requested, Status};
 use crate::auth::AdminKey;
 use crate::client::Client;
 use crate::plan::Plan;
+use crate::secrets::{KmsCommand, SecretsCommand};
 use crate::shape::{self, Removing, wait};
 use crate::{jobs, show};
 
@@ -67,6 +68,12 @@ enum Command {
     /// The buckets of every account
     #[command(subcommand)]
     Bucket(BucketCommand),
+    /// Named keys for SSE-KMS
+    #[command(subcommand)]
+    Kms(KmsCommand),
+    /// The master key, and what recovery from a disaster needs
+    #[command(subcommand)]
+    Secrets(SecretsCommand),
     /// Run a whole cycle of garbage collection, which frees what was deleted before it
     Gc(Waiting),
     /// Work out what deleting some objects would free, given what they share with the rest
@@ -220,6 +227,8 @@ async fn run(Arguments { admin, ca, json, command }: Arguments) -> Result<()> {
         Command::Account(command) => command.run(&client, json).await,
         Command::Key(command) => command.run(&client, json).await,
         Command::Bucket(command) => command.run(&client, json).await,
+        Command::Kms(command) => command.run(&client, json).await,
+        Command::Secrets(command) => command.run(&client, json).await,
         Command::Gc(Waiting { no_wait }) => match client.post(api::GC).await? {
             requested if no_wait => {
                 print(json, &requested, |_| "A cycle will begin; `nodectl status` shows it".into())

@@ -210,6 +210,7 @@ pub fn status(status: &Status) -> String {
         ("On disk", format!("{} with parity and logs", size(status.raw_bytes))),
         ("Garbage", collection(&status.gc)),
         ("Scrub", status.scrub.show()),
+        ("Secrets", status.keys.as_ref().map_or("unknown".into(), |keys| keys.show())),
     ];
     let parts = [
         Some(fields(summary)),

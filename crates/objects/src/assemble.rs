@@ -3,7 +3,9 @@
 use onefold_block::Content;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Conditions, Digest, ETag, PartNumber, Parts, Refusal, Scheme, Scope, Segment};
+use crate::{
+    Checksum, Conditions, Digest, ETag, KeyChoice, PartNumber, Parts, Refusal, Scheme, Scope, Segment,
+};
 
 const MIN_PART_SIZE: u64 = 5 << 20;
 
@@ -22,6 +24,7 @@ pub struct Completion {
     pub digest: Option<Digest>,
     pub scope: Option<Scope>,
     pub conditions: Conditions,
+    pub key: Option<KeyChoice>,
 }
 
 pub(crate) struct Assembly {
@@ -49,6 +52,10 @@ impl Completion {
     pub(crate) fn assemble(&self, stored: &Parts) -> Result<Assembly, Refusal> {
         if !self.parts.is_sorted_by(|a, b| a.number < b.number) {
             return Err(Refusal::PartOrder);
+        }
+        let has_digests = self.digest.is_some() || self.parts.iter().any(|part| part.digest.is_some());
+        if let Some(encryption) = stored.upload.description.encryption.as_ref().filter(|_| has_digests) {
+            encryption.cipher()?;
         }
         let places: Vec<_> =
             self.parts.iter().map(|part| find_part(stored, part)).collect::<Result<_, _>>()?;

@@ -4,7 +4,8 @@ use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, AccountId, CorsRule, DefaultRetention, Lifecycle, Ownership, Refusal, TagSet, Timestamp,
+    Access, AccountId, CorsRule, DefaultEncryption, DefaultRetention, Lifecycle, Ownership, Refusal, TagSet,
+    Timestamp,
 };
 
 /// Never reused, so a bucket inherits nothing from an earlier one of its name.
@@ -28,6 +29,7 @@ pub struct Bucket {
     pub quota: Option<u64>,
     pub lifecycle: Lifecycle,
     pub tags: TagSet,
+    pub encryption: Option<DefaultEncryption>,
 }
 
 impl Record for Bucket {

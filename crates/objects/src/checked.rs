@@ -42,12 +42,15 @@ pub struct Caller {
     pub key: Option<usize>,
 }
 
+/// One more check of a request, against each version of the catalog that it is sent under.
+type Vet<R> = fn(&R, &State, &Bucket) -> Result<(), Refusal>;
+
 impl Objects {
     pub(crate) fn ask<R>(&self, bucket: &Bucket, request: R) -> impl Future<Output = Outcome<R>>
     where
         Checked<R>: Call + Message,
     {
-        self.ask_under(None, bucket, request)
+        self.ask_under(None, bucket, request, |_, _, _| Ok(()))
     }
 
     /// `hold` keeps the addresses in the request. Such a request waits while an epoch closes.
@@ -56,19 +59,34 @@ impl Objects {
         hold: Option<&dyn Hold>,
         bucket: &Bucket,
         request: R,
+        vet: Vet<R>,
     ) -> impl Future<Output = Outcome<R>>
     where
         Checked<R>: Call + Message,
     {
-        self.ask_then(hold, bucket, request, |_, _, outcome| outcome)
+        self.ask_fully(hold, bucket, request, vet, |_, _, outcome| outcome)
     }
 
     /// `finish` gets the owner's answer, and the bucket as it was when that was given.
-    pub(crate) async fn ask_then<R>(
+    pub(crate) fn ask_then<R>(
         &self,
         hold: Option<&dyn Hold>,
         bucket: &Bucket,
         request: R,
+        finish: fn(&Self, &Bucket, Outcome<R>) -> Outcome<R>,
+    ) -> impl Future<Output = Outcome<R>>
+    where
+        Checked<R>: Call + Message,
+    {
+        self.ask_fully(hold, bucket, request, |_, _, _| Ok(()), finish)
+    }
+
+    async fn ask_fully<R>(
+        &self,
+        hold: Option<&dyn Hold>,
+        bucket: &Bucket,
+        request: R,
+        vet: Vet<R>,
         finish: fn(&Self, &Bucket, Outcome<R>) -> Outcome<R>,
     ) -> Outcome<R>
     where
@@ -77,7 +95,7 @@ impl Objects {
         let writes = !<Checked<R>>::REPEATABLE;
         let only_adds = self.permit.as_ref().is_some_and(|permit| permit.only_adds());
         let terms = |bucket: &Bucket| Terms { only_adds, ..bucket.terms() };
-        let (version, mut current) = self.check(bucket, writes).await?;
+        let (version, mut current) = self.check(bucket, writes, &request, vet).await?;
         let mut call = Checked { version, epoch: Epoch::default(), bucket: terms(&current), request };
         let mut first_refused = None;
         loop {
@@ -92,7 +110,7 @@ impl Objects {
                     if first_refused.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
                 {
                     Box::pin(self.ranges.catch_up_to(version)).await?;
-                    (call.version, current) = self.check(bucket, writes).await?;
+                    (call.version, current) = self.check(bucket, writes, &call.request, vet).await?;
                     call.bucket = terms(&current);
                 }
                 outcome => return finish(self, &current, outcome.map_err(Into::into)),
@@ -100,7 +118,13 @@ impl Objects {
         }
     }
 
-    async fn check(&self, bucket: &Bucket, writes: bool) -> Result<(u64, Arc<Bucket>)> {
+    async fn check<R>(
+        &self,
+        bucket: &Bucket,
+        writes: bool,
+        request: &R,
+        vet: Vet<R>,
+    ) -> Result<(u64, Arc<Bucket>)> {
         loop {
             let find = |state: &State| {
                 // A read's permit is all that it needs, and may leave open what the answer will settle.
@@ -108,6 +132,7 @@ impl Objects {
                     Some(_) if !writes => self.admitted(state, &bucket.name, Truth::Maybe)?,
                     _ => self.bucket_in(state, bucket)?,
                 };
+                vet(request, state, &bucket)?;
                 Ok((state.version, state.deletion(bucket.id), bucket))
             };
             match self.ranges.look_up(find).await? {

@@ -87,6 +87,15 @@ impl Digest {
         }
     }
 
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Crc32(bytes) | Self::Crc32c(bytes) => bytes,
+            Self::Crc64Nvme(bytes) => bytes,
+            Self::Sha1(bytes) => bytes,
+            Self::Sha256(bytes) => bytes,
+        }
+    }
+
     fn from_crc(algorithm: Algorithm, crc: u64) -> Self {
         match algorithm {
             Algorithm::Crc32 => Self::Crc32((crc as u32).to_be_bytes()),

@@ -49,6 +49,7 @@ impl Conditions {
         let Some(etag) = current else {
             return if self.if_match.is_some() { Err(Refusal::NoSuchKey) } else { Ok(()) };
         };
+        self.check_comparable(etag)?;
         let holds = self.if_match.as_ref().is_none_or(|tags| tags.contains(etag))
             && self.if_none_match.as_ref().is_none_or(|tags| !tags.contains(etag));
         if holds { Ok(()) } else { Err(Refusal::PreconditionFailed) }

@@ -11,7 +11,10 @@ use onefold_content::{ContentWriter, Root};
 use crate::catalog::State;
 use crate::holding::Kept;
 use crate::permit::guest_domain;
-use crate::{Algorithm, Bucket, Digest, Hasher, Object, Objects, Refusal, Result, UploadId};
+use crate::{
+    Algorithm, Bucket, Description, Digest, ETag, Encryption, Hasher, Object, Objects, Refusal, Result,
+    UploadId,
+};
 
 /// Committed bytes that no key refers to yet.
 #[derive(Debug)]
@@ -20,8 +23,15 @@ pub struct Data {
     pub md5: [u8; 16],
     pub digest: Option<Digest>,
     pub(crate) domain: DomainId,
+    pub(crate) encryption: Option<Box<Encryption>>,
     pub(crate) content: Content,
     pub(crate) kept: Kept,
+}
+
+impl Data {
+    pub(crate) fn etag(&self) -> Result<ETag> {
+        Ok(self.encryption.as_ref().map_or(Ok(ETag::whole(self.md5)), |it| it.etag_of(self.md5))?)
+    }
 }
 
 /// What data is written to become.
@@ -35,6 +45,7 @@ pub enum Role {
 pub struct DataWriter {
     writer: ContentWriter,
     hasher: Option<Hasher>,
+    encryption: Option<Box<Encryption>>,
     domain: DomainId,
     kept: Kept,
 }
@@ -77,6 +88,7 @@ impl DataWriter {
             md5: written.md5,
             digest,
             domain: self.domain,
+            encryption: self.encryption,
             content: written.content,
             kept: self.kept,
         })
@@ -91,25 +103,49 @@ impl Objects {
         size: u64,
         algorithm: Option<Algorithm>,
     ) -> Result<DataWriter> {
+        self.writer_under(None, bucket, size, algorithm).await
+    }
+
+    /// As [`Self::writer`]. An encryption must be unlocked.
+    pub async fn writer_under(
+        &self,
+        encryption: Option<Box<Encryption>>,
+        bucket: &Bucket,
+        size: u64,
+        algorithm: Option<Algorithm>,
+    ) -> Result<DataWriter> {
         self.ranges.require_room()?;
         self.require_quota(bucket, size).await?;
-        let (domain, hold) = (self.domain(bucket).await?, self.contents.hold());
-        let writer = self.contents.under(hold.clone()).writer(&domain, size);
+        let cipher = encryption.as_deref().map(Encryption::cipher).transpose()?;
+        let domain = match cipher {
+            Some(cipher) => cipher.domain.clone(),
+            None => self.domain(bucket).await?,
+        };
+        let hold = self.contents.hold();
+        let contents = self.contents.under(hold.clone());
+        let writer = match cipher {
+            Some(cipher) => contents.sealed_by(cipher.clone()).writer(&domain, size),
+            None => contents.writer(&domain, size),
+        };
         Ok(DataWriter {
             writer,
             hasher: algorithm.map(Hasher::new),
             domain: domain.id,
+            encryption,
             kept: Kept(Some(hold)),
         })
     }
 
-    /// `range` must lie within the object.
+    /// `range` must lie within the object, which must have been opened if it is encrypted.
     pub fn read(
         &self,
         object: &Object,
         range: Range<u64>,
     ) -> BoxStream<'static, onefold_block::Result<Bytes>> {
-        let pieces = self.contents.read(object.content.clone(), range);
+        let pieces = match object.details.description.encryption.as_ref().and_then(|it| it.cipher.clone()) {
+            Some(cipher) => self.contents.sealed_by(cipher).read(object.content.clone(), range),
+            None => self.contents.read(object.content.clone(), range),
+        };
         let Some(hold) = object.kept.0.clone() else { return pieces };
         let ranges = self.ranges.clone();
         // The stream owns the hold from here on.
@@ -127,6 +163,14 @@ impl Objects {
             hasher.update(&piece);
         }
         Ok(hasher.finish())
+    }
+
+    /// That of a new object so described.
+    pub(crate) async fn domain_id(&self, bucket: &Bucket, description: &Description) -> Result<DomainId> {
+        match &description.encryption {
+            Some(encryption) => Ok(encryption.domain),
+            None => Ok(self.domain(bucket).await?.id),
+        }
     }
 
     pub(crate) async fn domain(&self, bucket: &Bucket) -> Result<Domain> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Acl, Governance, Grants, Refusal, Retention, Timestamp};
+use crate::{Acl, Encryption, Governance, Grants, Refusal, Retention, Timestamp};
 
 /// Names and values that are stored with an object and handed back as they came.
 pub type Attributes = Vec<(String, String)>;
@@ -18,6 +18,7 @@ pub struct Description {
     /// `None` if no hold was ever placed or lifted.
     pub legal_hold: Option<bool>,
     pub acl: Acl,
+    pub encryption: Option<Box<Encryption>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

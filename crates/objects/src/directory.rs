@@ -127,6 +127,7 @@ impl Objects {
             tags: Vec::new(),
             access: Default::default(),
             quota: None,
+            encryption: None,
         })
     }
 

@@ -87,4 +87,6 @@ pub enum Refusal {
     Declined(#[from] Declined),
     #[error("the request reaches a range of keys that was lost; `nodectl verify` names it")]
     KeysLost,
+    #[error(transparent)]
+    Key(#[from] crate::KeyFault),
 }

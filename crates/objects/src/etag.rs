@@ -6,22 +6,26 @@ use hex_simd::{AsciiCase, Out};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
+use crate::AccountKey;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ETag {
     pub md5: [u8; 16],
     /// Zero for bytes that came in one piece.
     pub parts: u16,
+    /// The key that `md5` is encrypted with. Only a tag as the map holds it has one.
+    pub hidden_by: Option<AccountKey>,
 }
 
 impl ETag {
     pub fn whole(md5: [u8; 16]) -> Self {
-        Self { md5, parts: 0 }
+        Self { md5, ..Self::default() }
     }
 
     pub(crate) fn of_parts(parts: impl ExactSizeIterator<Item = Self>) -> Self {
         let count = parts.len() as u16;
         let md5 = parts.fold(Md5::new(), |md5, part| md5.chain_update(part.md5));
-        Self { md5: md5.finalize().into(), parts: count }
+        Self { md5: md5.finalize().into(), parts: count, hidden_by: None }
     }
 
     /// Reads what `Display` writes.
@@ -30,7 +34,7 @@ impl ETag {
             Some((hex, parts)) => (hex, parts.parse().ok().filter(|&parts| parts > 0)?),
             None => (text, 0),
         };
-        Some(Self { md5: from_hex(hex)?, parts })
+        Some(Self { md5: from_hex(hex)?, parts, hidden_by: None })
     }
 }
 

@@ -190,7 +190,7 @@ impl Inventory {
         Ok(false)
     }
 
-    fn scan(&self, wanted: Range<Bytes>) -> Vec<Cursor> {
+    pub(crate) fn scan(&self, wanted: Range<Bytes>) -> Vec<Cursor> {
         let mut cursors = Vec::new();
         for Tree { span, root } in &self.trees {
             let Some(span) = overlap(span, &wanted) else { continue };

@@ -4,6 +4,8 @@
 //! 'c' 'a' account                       Account
 //! 'c' 'b' name                          Bucket
 //! 'c' 'd' bucket                        Deletion
+//! 'c' 'k'                               Keyring
+//! 'c' 'm' account name                  NamedKey
 //! 'c' 'n'                               the last id issued
 //! 'j' version                           the change that made one of the catalog's latest versions
 //! 'k'                                   the catalog's version
@@ -30,6 +32,8 @@ pub const CATALOG: &[u8] = b"c";
 pub const ACCOUNTS: &[u8] = b"ca";
 pub const BUCKETS: &[u8] = b"cb";
 pub const DELETIONS: &[u8] = b"cd";
+pub const KEYRING: &[u8] = b"ck";
+pub const NAMED_KEYS: &[u8] = b"cm";
 pub const LAST_ID: &[u8] = b"cn";
 pub const VERSION: &[u8] = b"k";
 pub const OBJECTS: &[u8] = b"o";
@@ -68,6 +72,10 @@ pub fn bucket(name: &str) -> Bytes {
 
 pub fn deletion(id: BucketId) -> Bytes {
     [DELETIONS, &id.0.to_be_bytes()].concat().into()
+}
+
+pub fn named_key(account: AccountId, name: &str) -> Bytes {
+    [NAMED_KEYS, &account.0.to_be_bytes(), name.as_bytes()].concat().into()
 }
 
 pub fn journal(version: u64) -> Bytes {

@@ -23,6 +23,7 @@ mod history;
 mod holding;
 mod instructions;
 mod inventory;
+mod keys;
 mod layout;
 mod lifecycle;
 mod listing;
@@ -64,10 +65,15 @@ pub use error::{Error, Refusal, Result};
 pub use etag::ETag;
 pub use instructions::{AccountView, Declined, Instruction, KeyView};
 pub use inventory::{BucketUsage, Inventory, Item};
+pub use keys::{
+    AccountKey, Backup, DefaultEncryption, Encryption, KeyAnswer, KeyChoice, KeyFault, KeyName, KeyOrder,
+    KeyReport, KeyState, MasterKeys, Method, NamedKey, NamedKeyInfo, Rotation,
+};
 pub use lifecycle::{Expiration, Filter, FilterForm, Lifecycle, Noncurrent, Rule};
 pub use listing::{Listing, Page};
 pub use lock::{DefaultRetention, Governance, LockMode, Retention};
 pub use lost::LostKeys;
+pub use onefold_reduce::Secret;
 pub use pages::Listed;
 pub use permit::{Evidence, Found, Permit};
 pub use query::Parts;

@@ -16,8 +16,8 @@ use crate::query::{ListParts, ReadUploadIndex};
 use crate::update::Change;
 use crate::version::Draft;
 use crate::{
-    Bucket, Completion, Data, Description, Details, ETag, Error, Listing, Objects, Page, Part, PartNumber,
-    Parts, Refusal, Result, Scheme, Summary, Upload, UploadId,
+    Bucket, Completion, Data, Description, Details, ETag, Encryption, Error, Listing, Objects, Page, Part,
+    PartNumber, Parts, Refusal, Result, Scheme, Summary, Upload, UploadId,
 };
 
 /// How many entries of the index are checked at once.
@@ -57,10 +57,11 @@ impl Objects {
         data: Data,
     ) -> Result<Part> {
         let modified = self.time().now().latest;
-        let part =
-            Part { number, modified, size: data.size, etag: ETag::whole(data.md5), digest: data.digest };
+        let shown = Part { number, modified, size: data.size, etag: data.etag()?, digest: data.digest };
+        let mut part = shown;
+        data.encryption.map_or(Ok(()), |it| it.hide_part(&mut part.etag, &mut part.digest))?;
         self.store(bucket, key, Change::PutPart { upload, part, content: data.content }, data.kept).await?;
-        Ok(part)
+        Ok(shown)
     }
 
     pub async fn list_parts(
@@ -81,18 +82,23 @@ impl Objects {
         key: Bytes,
         id: UploadId,
         completion: Completion,
-    ) -> Result<Summary> {
-        let etag = completion.etag();
-        let summary = match self.complete_once(bucket, key.clone(), id, etag, completion).await {
+    ) -> Result<(Summary, Option<Box<Encryption>>)> {
+        let (etag, given) = (completion.etag(), completion.key.clone());
+        let completed = match self.complete_once(bucket, key.clone(), id, etag, completion).await {
             Err(gone @ Error::Refused(Refusal::NoSuchUpload)) => match self.get(bucket, key.clone()).await {
-                Ok(made) if made.details.upload == Some(id) && made.summary.etag == etag => made.summary,
+                Ok(mut made) if made.details.upload == Some(id) => {
+                    self.open_completed(&mut made, given.as_ref()).await?;
+                    (made.summary.etag == etag)
+                        .then_some((made.summary, made.details.description.encryption))
+                        .ok_or(gone)?
+                }
                 Err(error @ Error::Store(_)) => return Err(error),
                 _ => return Err(gone),
             },
             outcome => outcome?,
         };
         self.unindex(bucket, key, id).await;
-        Ok(summary)
+        Ok(completed)
     }
 
     async fn complete_once(
@@ -102,27 +108,26 @@ impl Objects {
         upload: UploadId,
         etag: ETag,
         completion: Completion,
-    ) -> Result<Summary> {
+    ) -> Result<(Summary, Option<Box<Encryption>>)> {
         let look_up = || self.list_parts(bucket, key.clone(), upload, None, PartNumber::MAX.into());
         let roots = |stored: &Parts| stored.contents.iter().flat_map(Content::addresses).copied().collect();
-        let (stored, hold) = self.look_up_held(look_up, roots).await?;
+        let (mut stored, hold) = self.look_up_held(look_up, roots).await?;
+        self.open_parts(&mut stored, completion.key.as_ref()).await?;
         let work = stored.parts.len() * WORK_PER_PART;
         let assemble = move || completion.assemble(&stored).map(|made| (made, completion, stored.upload));
         let (assembly, Completion { parts, conditions, .. }, Upload { description, .. }) =
             self.env.cpu.run_sized(work, assemble).await?;
 
+        // Pointers tell nothing of the bytes, so they need no key that a client may have kept to itself.
         let domain = self.domain(bucket).await?;
         let content = self.contents.under(hold.clone()).concat(&domain, assembly.pieces).await?;
         let segments = assembly.segments;
-        let details = Details { domain: domain.id, description, upload: Some(upload), segments };
+        let (domain, encryption) =
+            (self.domain_id(bucket, &description).await?, description.encryption.clone());
+        let details = Details { domain, description, upload: Some(upload), segments };
         let draft = Draft { size: assembly.size, etag, checksum: assembly.checksum, details, content };
-        self.make_version(
-            bucket,
-            key,
-            Change::Complete { upload, parts, draft, conditions },
-            Kept(Some(hold)),
-        )
-        .await
+        let change = Change::Complete { upload, parts, draft, conditions };
+        Ok((self.make_version(bucket, key, change, Kept(Some(hold))).await?, encryption))
     }
 
     pub async fn abort_upload(&self, bucket: &Bucket, key: Bytes, id: UploadId) -> Result<()> {

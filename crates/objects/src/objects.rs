@@ -42,7 +42,9 @@ impl Objects {
 
     /// The current versions.
     pub async fn list(&self, bucket: &Bucket, listing: Listing) -> Result<Page<Summary>> {
-        Self::fill_page(listing, |keys| self.ask(bucket, keys)).await
+        let mut page = Self::fill_page(listing, |keys| self.ask(bucket, keys)).await?;
+        self.reveal_etags(&mut page.items, |(_, summary)| summary).await?;
+        Ok(page)
     }
 
     /// By key, then newest first. With `after`, the listing resumes among the versions of its marker's key.
@@ -52,7 +54,10 @@ impl Objects {
         listing: Listing,
         after: Option<VersionId>,
     ) -> Result<Page<Listed>> {
-        Self::fill_page(listing, |keys| self.ask(bucket, ListVersions { keys, after })).await
+        let mut page =
+            Self::fill_page(listing, |keys| self.ask(bucket, ListVersions { keys, after })).await?;
+        self.reveal_etags(&mut page.items, |(_, listed)| &mut listed.summary).await?;
+        Ok(page)
     }
 
     /// Asks one owner after another until the page is full. Each answers from a snapshot of its own.
@@ -78,6 +83,7 @@ impl Objects {
         }
     }
 
+    /// The object is encrypted as `data` is.
     pub async fn put(
         &self,
         bucket: &Bucket,
@@ -86,9 +92,11 @@ impl Objects {
         description: Description,
         conditions: Conditions,
     ) -> Result<Summary> {
+        let etag = data.etag()?;
+        let description = Description { encryption: data.encryption, ..description };
         let draft = Draft {
             size: data.size,
-            etag: ETag::whole(data.md5),
+            etag,
             checksum: data.digest.map(Checksum::full),
             details: Details { domain: data.domain, description, ..Details::default() },
             content: data.content,
@@ -109,10 +117,11 @@ impl Objects {
     ) -> Result<Summary> {
         self.ranges.require_room()?;
         let Summary { size, etag, mut checksum, .. } = source.summary;
-        let domain = self.domain(bucket).await?.id;
+        let domain = self.domain_id(bucket, &description).await?;
         if source.details.domain != domain {
             let algorithm = algorithm.or(checksum.map(|checksum| checksum.digest.algorithm()));
-            let mut writer = self.writer(bucket, size, algorithm).await?;
+            let mut writer =
+                self.writer_under(description.encryption.clone(), bucket, size, algorithm).await?;
             writer.write_range_of(self, &source, 0..size).await?;
             return self.put(bucket, key, writer.finish(Role::Object).await?, description, conditions).await;
         }
@@ -131,7 +140,7 @@ impl Objects {
     /// Gives the delete marker that it made, or the version that it removed by id. Without conditions, deleting
     /// what is not there succeeds.
     pub async fn delete(&self, bucket: &Bucket, key: Bytes, removal: Removal) -> Result<Option<Summary>> {
-        self.ask(bucket, Update { key, change: Change::Delete(removal) }).await
+        self.send(None, bucket, Update { key, change: Change::Delete(removal) }).await
     }
 
     /// Deletes each through its own handle, but all at once, so that they share syncs of the log.
@@ -147,7 +156,7 @@ impl Objects {
     }
 
     pub(crate) async fn change(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<()> {
-        self.ask(bucket, Update { key, change }).await.map(drop)
+        self.send(None, bucket, Update { key, change }).await.map(drop)
     }
 
     /// For a change with content.
@@ -160,17 +169,19 @@ impl Objects {
     ) -> Result<Option<Summary>> {
         let _room = self.charge(bucket, change.new_bytes()).await?;
         let hold = kept.0.as_deref().filter(|_| change.has_addresses());
-        self.ask_under(hold, bucket, Update { key, change }).await
+        self.send(hold, bucket, Update { key, change }).await
     }
 
     pub(crate) async fn make_version(
         &self,
         bucket: &Bucket,
         key: Bytes,
-        change: Change,
+        mut change: Change,
         kept: Kept,
     ) -> Result<Summary> {
-        let made = self.store(bucket, key, change, kept).await?;
-        Ok(made.expect("the change is one that gives a version"))
+        let shown = change.hide_hashes()?;
+        let made =
+            self.store(bucket, key, change, kept).await?.expect("the change is one that gives a version");
+        Ok(shown.map_or(made, |(etag, checksum)| Summary { etag, checksum, ..made }))
     }
 }

@@ -109,6 +109,7 @@ impl Objects {
             ),
             holdings: Default::default(),
             catalog: Default::default(),
+            vault: Default::default(),
             env: env.clone(),
             forwarded: 0.into(),
             leaving: false.into(),

@@ -23,13 +23,13 @@ use crate::{
     VersionId,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Update {
     pub key: Bytes,
     pub change: Change,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Put {
         draft: Draft,

@@ -11,7 +11,7 @@ use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::Node;
 use onefold_nodectl::auth::AdminKey;
-use onefold_nodectl::{access, api};
+use onefold_nodectl::{access, api, keys};
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 
@@ -77,9 +77,13 @@ impl Admin {
         let (node, path) = (self.node.get(), request.uri.path());
         let reads = [Method::GET, Method::HEAD].contains(&request.method);
         let is_allowed = match path {
-            api::ADD_DISK | api::USAGE | api::VERIFY | api::ACCEPT_LOSS | api::SHAPE | access::PATH => {
-                request.method == Method::POST
-            }
+            api::ADD_DISK
+            | api::USAGE
+            | api::VERIFY
+            | api::ACCEPT_LOSS
+            | api::SHAPE
+            | access::PATH
+            | keys::PATH => request.method == Method::POST,
             api::GC | api::SCRUB => reads || request.method == Method::POST,
             "/health/live" | "/health/ready" | "/metrics" | api::STATUS | api::BUCKETS | api::JOB => reads,
             _ => return failure(StatusCode::NOT_FOUND, "there is nothing at this path"),
@@ -128,6 +132,10 @@ impl Admin {
             access::PATH => match api::from_query(query) {
                 Some(instruction) => refusable(accounts::carry_out(node, &self.env, instruction).await),
                 None => failure(StatusCode::BAD_REQUEST, "the query is not an instruction in hexadecimal"),
+            },
+            keys::PATH => match api::from_query(query) {
+                Some(order) => refusable(crate::keys::obey(node, order).await),
+                None => failure(StatusCode::BAD_REQUEST, "the query is not an order in hexadecimal"),
             },
             api::ADD_DISK => match api::from_query(query) {
                 Some(addition) => refusable(Ok(add_disk(node, addition).await)),

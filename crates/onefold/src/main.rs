@@ -5,6 +5,8 @@ mod admin;
 mod collection;
 mod config_file;
 mod damage;
+mod keys;
+mod master_key;
 mod metrics;
 mod recover;
 mod root_key;

@@ -8,7 +8,7 @@ use onefold_node::Node;
 use onefold_nodectl::auth::AdminKey;
 use onefold_objects::{Error, KeyPair, Result};
 
-const RETRY: Duration = Duration::from_secs(1);
+pub const RETRY: Duration = Duration::from_secs(1);
 
 /// Returns a key that had to be made up. It waits for as long as the metadata cannot be read.
 pub async fn install(node: &Node, given: Option<KeyPair>, env: &Env) -> Result<Option<KeyPair>> {

@@ -1,7 +1,7 @@
 //! Runs a node behind its ports until a signal stops it.
 
 use std::io::Write;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,8 +20,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::admin::Admin;
-use crate::root_key;
 use crate::settings::{self, Settings};
+use crate::{master_key, root_key};
 
 const ADMIN_CONNECTIONS: usize = 128;
 /// A removed node goes on answering for this long, so that `nodectl` sees the removal end.
@@ -40,6 +40,7 @@ struct Addresses {
 
 pub async fn serve(settings: Settings) -> Result<()> {
     let (env, given_key) = (Env::system(), settings::root_key()?);
+    let master_keys = master_key::given(&settings)?;
     let stop = stop_on_signal()?;
     // Ports first: a start that is going to fail should not have touched the disks.
     let tls = load_tls(&settings, &env, &stop)?;
@@ -66,8 +67,11 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let starting = Node::start(node_config(&settings, rpc)?, env.clone());
     let Some(node) = stop.run_until_cancelled(starting).await else { return Ok(()) };
     let node = Arc::new(node?);
+    if let Some((objects, keys)) = node.objects.as_ref().zip(master_keys) {
+        objects.give_master_keys(keys);
+    }
     tokio::spawn(stop.clone().run_until_cancelled_owned(stop_when_removed(node.clone(), stop.clone())));
-    let installing = install_root_key(node.clone(), given_key, env.clone(), addresses.clone());
+    let installing = install_keys(node.clone(), given_key, env.clone(), addresses.clone());
     let installing = tokio::spawn(stop.clone().run_until_cancelled_owned(installing));
     if let Some(installed) = stop.run_until_cancelled(unless_stuck(&node, installing)).await {
         installed?;
@@ -80,8 +84,15 @@ pub async fn serve(settings: Settings) -> Result<()> {
             access.max_connections.map_or(settings.node.memory.connections(), |most| most as usize);
         let measured = node.clone();
         let gauge: Gauge = Arc::new(move || Box::pin(crate::status::space(measured.clone())));
-        let config =
-            onefold_s3::Config { domains: access.domain, max_connections, client_timeout, tls, gauge };
+        let tls_proxies = access.tls_proxy.iter().map(IpAddr::to_canonical).collect();
+        let config = onefold_s3::Config {
+            domains: access.domain,
+            max_connections,
+            client_timeout,
+            tls,
+            tls_proxies,
+            gauge,
+        };
         // As a task, so that accepting runs on the workers with everything else.
         tokio::spawn(onefold_s3::serve(s3, objects, env, config, metrics, stop.clone())).await?;
     }
@@ -162,12 +173,7 @@ fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener> {
     onefold_env::listen(address).with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
-async fn install_root_key(
-    node: Arc<Node>,
-    given: Option<KeyPair>,
-    env: Env,
-    addresses: Addresses,
-) -> Result<()> {
+async fn install_keys(node: Arc<Node>, given: Option<KeyPair>, env: Env, addresses: Addresses) -> Result<()> {
     let generated = root_key::install(&node, given, &env).await?;
     if let (Some(KeyPair { access_key, secret_key }), Addresses { scheme, s3: Some(s3), admin, .. }) =
         (generated, addresses)
@@ -181,6 +187,9 @@ async fn install_root_key(
              aws s3 cp FILE s3://backups/\n  \
              nodectl --admin {scheme}://{admin} status\n\n"
         ));
+    }
+    if let Some(objects) = &node.objects {
+        master_key::check(objects).await;
     }
     Ok(())
 }

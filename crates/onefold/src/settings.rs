@@ -85,6 +85,12 @@ pub struct AccessFlags {
     /// A domain under which BUCKET.DOMAIN names a bucket, as BUCKET.localhost always does
     #[arg(long, env = "ONEFOLD_DOMAIN", value_delimiter = ',')]
     pub domain: Vec<String>,
+    /// A file of master keys, newest first, kept off the disks. ONEFOLD_MASTER_KEY may hold them instead [default: the cluster holds one]
+    #[arg(long, env = "ONEFOLD_MASTER_KEY_FILE", value_name = "FILE")]
+    pub master_key_file: Option<PathBuf>,
+    /// The address of a proxy that takes only TLS from its clients, whose requests then count as secure
+    #[arg(long, env = "ONEFOLD_TLS_PROXY", value_name = "IP", value_delimiter = ',')]
+    pub tls_proxy: Vec<IpAddr>,
     /// The most S3 connections at once [default: one for each MiB of memory]
     #[arg(long, env = "ONEFOLD_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_connections: Option<u32>,
@@ -253,7 +259,7 @@ impl Settings {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

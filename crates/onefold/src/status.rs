@@ -13,6 +13,7 @@ pub async fn gather(node: &Node) -> api::Status {
     let counted = node.totals().await;
     let report = node.engine.report().await;
     let totals = counted.clone().and_then(Result::ok);
+    let keys = if totals.is_some() { crate::keys::report(node).await } else { None };
     let (state, has_majority) = (node.control.state(), node.control.has_majority());
 
     let mut disks: Vec<api::Disk> = (state.disks.iter())
@@ -71,6 +72,7 @@ pub async fn gather(node: &Node) -> api::Status {
         full: !state.full.is_empty(),
         gc: crate::collection::describe(&state.collection),
         scrub: crate::damage::scrubs(&state.scrub),
+        keys,
         nodes: nodes(node, &state),
         disks,
     }

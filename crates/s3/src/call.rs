@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use md5::{Digest as _, Md5};
-use onefold_objects::{Algorithm, Bucket, Data, Hasher, Objects, Refusal, Role, UploadId};
+use onefold_objects::{Algorithm, Bucket, Data, Encryption, Hasher, Objects, Refusal, Role, UploadId};
 
 use crate::access::Petition;
 use crate::checksum::Declared;
@@ -44,13 +44,15 @@ impl Call<'_> {
         bucket: &Bucket,
         upload: Option<UploadId>,
         required: Option<Algorithm>,
+        encryption: Option<Box<Encryption>>,
     ) -> Result<Data> {
         let declared = Declared::new(&self.head)?;
         if required.zip(declared.algorithm).is_some_and(|(required, declared)| required != declared) {
             return Err(Refusal::WrongScheme.into());
         }
         let algorithm = required.or(declared.algorithm);
-        let mut writer = self.objects.writer(bucket, self.payload.data_len()?, algorithm).await?;
+        let mut writer =
+            self.objects.writer_under(encryption, bucket, self.payload.data_len()?, algorithm).await?;
         upload.into_iter().for_each(|upload| writer.for_upload(upload));
         while let Some(piece) = self.payload.next().await? {
             writer.write(piece).await?;

@@ -5,7 +5,7 @@ use onefold_objects::{Bucket, Description};
 use crate::access::acl;
 use crate::call::Call;
 use crate::error::Result;
-use crate::{attributes, lock, tags};
+use crate::{attributes, encryption, lock, tags};
 
 /// The headers that [`from_request`] reads.
 pub const HEADERS: &[&str] = &[
@@ -26,5 +26,6 @@ pub async fn from_request(call: &Call<'_>, bucket: &Bucket) -> Result<Descriptio
         retention: lock::requested_retention(head)?,
         legal_hold: lock::requested_hold(head)?,
         acl: acl::of_new_object(call.objects, call.petition, bucket).await?,
+        encryption: encryption::of_new(call, bucket).await?,
     })
 }

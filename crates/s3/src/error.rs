@@ -121,6 +121,7 @@ impl From<Refusal> for Error {
             Refusal::PastRetention => Code::InvalidArgument,
             Refusal::NoObjectLock => Code::InvalidRequest,
             Refusal::LockNeedsVersioning => Code::InvalidBucketState,
+            Refusal::Key(fault) => return crate::encryption::failure(fault, sentence),
             Refusal::NoSuchBucket => Code::NoSuchBucket,
             Refusal::KeyRevoked => Code::InvalidAccessKeyId,
             Refusal::NotOwner

@@ -12,6 +12,7 @@ mod checksum;
 mod conditions;
 mod cors;
 mod description;
+mod encryption;
 mod error;
 mod expiry;
 mod form;

@@ -142,7 +142,7 @@ mod tests {
             ("x-amz-storage-class", "STANDARD", "PutObject"),
             ("x-amz-copy-source", "bucket/other", "CopyObject"),
             ("x-amz-storage-class", "GLACIER", "NotImplemented"),
-            ("x-amz-server-side-encryption", "AES256", "NotImplemented"),
+            ("x-amz-website-redirect-location", "/", "NotImplemented"),
             ("if-unmodified-since", "x", "NotImplemented"),
             ("content-range", "bytes 0-1/9", "NotImplemented"),
         ] {

@@ -3,6 +3,7 @@
 //! This is where a failure of the store is logged. No header and no query is ever logged, since either may
 //! hold a signature.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -36,6 +37,8 @@ pub struct Config {
     /// See [`Limits::client_timeout`].
     pub client_timeout: Duration,
     pub tls: Option<Tls>,
+    /// Peers that take only TLS from their own clients, and so count as it.
+    pub tls_proxies: Vec<IpAddr>,
     pub gauge: Gauge,
 }
 
@@ -60,7 +63,8 @@ pub async fn serve(
         gauge: config.gauge,
     });
     let limits = Limits { max_connections: config.max_connections, client_timeout: config.client_timeout };
-    serve_http(listener, config.tls, limits, shutdown, move |request, peer| {
+    serve_http(listener, config.tls, limits, shutdown, move |request, mut peer| {
+        peer.secure |= config.tls_proxies.contains(&peer.address.ip().to_canonical());
         service.clone().respond(request, peer)
     })
     .await;

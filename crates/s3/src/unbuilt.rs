@@ -28,7 +28,6 @@ const TRUE_ANYWAY: &[(&str, &[&str])] = &[
     ("x-amz-object-lock-legal-hold", &["OFF"]),
     ("x-amz-optional-object-attributes", &["RestoreStatus"]),
     ("x-amz-request-payer", &["requester"]),
-    ("x-amz-server-side-encryption-bucket-key-enabled", &["false"]),
     ("x-amz-storage-class", &["STANDARD"]),
     ("x-amz-tagging-directive", &["COPY", "REPLACE"]),
 ];

@@ -9,6 +9,7 @@ use onefold_block::record::Record;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Write;
+use crate::keys::{Keyring, NamedKey, StoredKeys};
 use crate::{Account, AccountId, Bucket, BucketId, Refusal, Result, layout};
 
 /// The last id given to an account or a bucket.
@@ -41,6 +42,8 @@ pub enum Edit {
     PutBucket(Arc<Bucket>),
     RemoveBucket(Arc<Bucket>),
     SetDeletion(BucketId, Option<Deletion>),
+    PutKeyring(Arc<Keyring>),
+    PutNamedKey(Arc<NamedKey>),
 }
 
 impl Edit {
@@ -52,6 +55,8 @@ impl Edit {
             Self::PutBucket(bucket) => (layout::bucket(&bucket.name), Some(bucket.encode())),
             Self::RemoveBucket(bucket) => (layout::bucket(&bucket.name), None),
             Self::SetDeletion(id, deletion) => (layout::deletion(*id), deletion.as_ref().map(Record::encode)),
+            Self::PutKeyring(ring) => (Bytes::from_static(layout::KEYRING), Some(ring.encode())),
+            Self::PutNamedKey(key) => (layout::named_key(key.account, &key.name), Some(key.encode())),
         };
         (key, value.map(Bytes::from))
     }
@@ -65,6 +70,7 @@ pub struct State {
     pub by_access_key: BTreeMap<String, Arc<Account>>,
     pub buckets: BTreeMap<String, Arc<Bucket>>,
     deletions: BTreeMap<BucketId, Deletion>,
+    pub keys: StoredKeys,
 }
 
 impl State {
@@ -96,12 +102,12 @@ impl State {
         self.deletions.iter().filter(|(_, it)| **it == Deletion::Removed).map(|(&id, _)| id).collect()
     }
 
-    /// What would store its accounts and buckets again.
+    /// What would store its accounts, buckets and keys again.
     pub(super) fn writes(&self) -> Vec<Write> {
         let accounts = self.accounts.values().cloned().map(Edit::PutAccount);
         let buckets = self.buckets.values().cloned().map(Edit::PutBucket);
         let deletions = self.deletions.iter().map(|(&id, &stage)| Edit::SetDeletion(id, Some(stage)));
-        accounts.chain(buckets).chain(deletions).map(|edit| edit.write()).collect()
+        accounts.chain(buckets).chain(deletions).chain(self.keys.edits()).map(|edit| edit.write()).collect()
     }
 
     /// Moves on to the next version. Applying a write again changes nothing.
@@ -128,6 +134,8 @@ impl State {
                 self.deletions.insert(BucketId(id()?), Deletion::decode(value)?);
             }
             (layout::DELETIONS, None) => drop(self.deletions.remove(&BucketId(id()?))),
+            (layout::KEYRING, Some(value)) => self.keys.ring = Some(Keyring::decode(value)?.into()),
+            (layout::NAMED_KEYS, Some(value)) => self.keys.put_named(NamedKey::decode(value)?),
             _ => return Err(unknown()),
         }
         Ok(())

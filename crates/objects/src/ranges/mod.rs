@@ -5,6 +5,7 @@
 
 mod balancer;
 mod call;
+mod canvass;
 mod held;
 mod keeper;
 mod load;
@@ -33,6 +34,7 @@ pub use timekeeper::Timekeeper;
 pub use wire::{Inbox, Message};
 
 use crate::catalog::Catalog;
+use crate::keys::Vault;
 
 /// What one node knows and holds.
 pub struct Ranges {
@@ -43,6 +45,7 @@ pub struct Ranges {
     pub maps: Maps,
     pub holdings: Holdings,
     pub catalog: Catalog,
+    pub vault: Vault,
     pub time: Arc<Timekeeper>,
     pub env: Env,
     pub forwarded: AtomicU64,

@@ -18,6 +18,7 @@ use super::timekeeper::Clock;
 use super::{Call, Miss, Ranges, unavailable};
 use crate::catalog::{Commit, Fetch};
 use crate::checked::Checked;
+use crate::keys::Canvass;
 use crate::lifecycle::Expire;
 use crate::pages::{ListObjects, ListVersions};
 use crate::query::{GetObject, ListParts, ReadUploadIndex};
@@ -100,6 +101,7 @@ messages! {
     10: Checked<ListVersions> => serve,
     11: Checked<Expire> => serve,
     12: Clock => serve,
+    13: Canvass => answer_canvass,
 }
 
 async fn serve<C: Call>(ranges: &Ranges, call: C, to: Addressee) -> Result<C::Answer, Miss> {
@@ -110,6 +112,10 @@ async fn serve<C: Call>(ranges: &Ranges, call: C, to: Addressee) -> Result<C::An
 
 async fn report(ranges: &Ranges, _: Report, _: Addressee) -> Result<Vec<Load>, Miss> {
     Ok(ranges.report()?)
+}
+
+async fn answer_canvass(ranges: &Ranges, canvass: Canvass, _: Addressee) -> Result<Vec<u64>, Miss> {
+    Ok(ranges.answer_canvass(&canvass).await?)
 }
 
 async fn obey(ranges: &Arc<Ranges>, order: Order, _: Addressee) -> Result<(), Miss> {

@@ -10,16 +10,17 @@ use onefold_policy::{Holder, Policy};
 use super::*;
 use crate::catalog::{Deletion, LastId};
 use crate::history::NullRank;
+use crate::keys::{Keyring, Origin};
 use crate::layout;
 use crate::upload::Indexed;
 
 const TIME: Timestamp = Timestamp(1_800_000_000_000);
 const RANK: Rank = Rank { generation: 3, count: 4 };
 const UPLOAD: UploadId = UploadId([0xdd; 16]);
-const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0 };
+const ETAG: ETag = ETag { md5: [0xee; 16], parts: 0, hidden_by: None };
 const RETENTION: Option<Retention> = Some(Retention { mode: LockMode::Compliance, until: TIME });
 
-const DESCRIPTION: &str = "01 0161 0162 01 0163 0164 0101fd00505c18a3010000 0101 0107 01010200";
+const DESCRIPTION: &str = "01 0161 0162 01 0163 0164 0101fd00505c18a3010000 0101 0107 01010200 00";
 
 fn description() -> Description {
     Description {
@@ -31,6 +32,7 @@ fn description() -> Description {
             owner: Some(AccountId(7)),
             grants: Some(vec![Grant { grantee: Grantee::Everyone, permission: Permission::Read }]),
         },
+        encryption: None,
     }
 }
 
@@ -95,11 +97,12 @@ fn the_catalog_keeps_its_format() {
         tags: vec![("t".into(), "u".into())],
         access,
         quota: Some(8),
+        encryption: Some(DefaultEncryption { method: Method::Named(Some("k".into())), bucket_key: true }),
     };
     assert_stored_as(
         bucket,
         "01 02 0162 01 fd00505c18a3010000 0172 01 010169 01016f 01016d 010168 010165 0109 \
-         02 01 01010007 00 01 0174 0175 00 0101000604 0101 0100010000 0108",
+         02 01 01010007 00 01 0174 0175 00 0101000604 0101 0100010000 0108 01 0101016b 01",
     );
     assert_stored_as(LastId(5), "01 05");
     assert_stored_as(Deletion::Closed(7), "01 00 07");
@@ -117,10 +120,10 @@ fn versions_keep_their_format() {
         etag: ETAG,
         checksum: None,
     };
-    assert_stored_as(usual, &format!("01 00 00 01 fd00505c18a3010000 fb0010 {ETAG}00 00"));
+    assert_stored_as(usual, &format!("01 00 00 01 fd00505c18a3010000 fb0010 {ETAG}0000 00"));
     let checksum = Some(Checksum { digest: Digest::Crc32c([1, 2, 3, 4]), scope: Scope::Composite });
     let full = Summary { id: VersionId::Ranked(RANK), delete_marker: true, checksum, ..usual };
-    assert_stored_as(full, &format!("01 010304 01 01 fd00505c18a3010000 fb0010 {ETAG}00 01 0101020304 01"));
+    assert_stored_as(full, &format!("01 010304 01 01 fd00505c18a3010000 fb0010 {ETAG}0000 01 0101020304 01"));
 
     assert_stored_as(NullRank(RANK), "01 03 04");
 
@@ -147,7 +150,46 @@ fn uploads_keep_their_format() {
     assert_stored_as(Indexed(UPLOAD), &format!("01 {UPLOAD}"));
     let digest = Some(Digest::Sha1([0xcc; 20]));
     let part = Part { number: PartNumber::new(3).unwrap(), modified: TIME, size: 6, etag: ETAG, digest };
-    assert_stored_as(part, &format!("01 03 fd00505c18a3010000 06 {ETAG}00 0103{}", "cc".repeat(20)));
+    assert_stored_as(part, &format!("01 03 fd00505c18a3010000 06 {ETAG}0000 0103{}", "cc".repeat(20)));
+}
+
+#[test]
+fn keys_keep_their_format() {
+    let (secret, stored) = (Secret([0xaa; 32]), "aa".repeat(32));
+    let ring = Keyring {
+        master_id: 1,
+        master: Some(secret.clone()),
+        data_keys: vec![(2, secret.wrap(&secret, [0xbb; 12]))],
+        changes: 4,
+        saved: 3,
+        makes_unknown: true,
+    };
+    let wrapped =
+        "71447ac225e4eb8261454a2f3f531529d565982fa5c38cbc34fa4edaccc0024f01f8c28178b666eea0a1757d48b28ae9";
+    assert_stored_as(ring, &format!("01 01 01{stored} 01 02 {} {wrapped} 04 03 01", "bb".repeat(12)));
+    let (account, state) = (AccountId(1), KeyState::Disabled(5));
+    let named = NamedKey { account, name: "k".into(), created: Timestamp(3), state, material: vec![secret] };
+    assert_stored_as(named, &format!("01 01 016b 03 0105 01{stored}"));
+    assert_eq!(
+        (layout::named_key(account, "k"), layout::KEYRING),
+        (key("cm\0\0\0\0\0\0\0\x01k"), &b"ck"[..])
+    );
+
+    let key = AccountKey { data_key: 2, account, guest: Some(7) };
+    let (number, etag) = (PartNumber::new(3).unwrap(), ETag { hidden_by: Some(key), ..ETAG });
+    let part = Part { number, modified: Timestamp(3), size: 6, etag, digest: None };
+    assert_stored_as(part, &format!("01 03 03 06 {ETAG}00 0102010107 00"));
+    let name = KeyName { name: "k".into(), context: Some("c".into()), bucket_key: true };
+    for (origin, golden) in [
+        (Origin::Managed(key), "00 02010107".into()),
+        (Origin::Named(key, name), "01 02010107 016b 010163 01".into()),
+        (Origin::Customer { salt: [0xcc; 16] }, format!("02 {}", "cc".repeat(16))),
+    ] {
+        let encryption = Some(Box::new(Encryption { origin, domain: DomainId(9), cipher: None }));
+        let details =
+            Details { description: Description { encryption, ..Default::default() }, ..Default::default() };
+        assert_stored_as(details, &format!("01 00 00000000 0000 01 {golden} 09 00 00"));
+    }
 }
 
 #[test]

@@ -6,7 +6,10 @@ const PART: usize = 5 << 20;
 
 impl Store {
     async fn complete(&self, id: UploadId, completion: Completion) -> Result<Summary> {
-        self.objects.complete_upload(&self.bucket, key("key"), id, completion).await
+        self.objects
+            .complete_upload(&self.bucket, key("key"), id, completion)
+            .await
+            .map(|(summary, _)| summary)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::operation::{Action, Names, Operation, operation};
 use crate::payload::MAX_DATA;
 use crate::response::Response;
 use crate::xml::Xml;
-use crate::{checksum, conditions, description, version};
+use crate::{checksum, conditions, description, encryption, version};
 
 pub const SOURCE: &str = "x-amz-copy-source";
 pub const RANGE: &str = "x-amz-copy-source-range";
@@ -34,13 +34,21 @@ pub const OPERATIONS: &[Operation] = &[
             description::HEADERS,
             &conditions::ON_SOURCE,
             &conditions::ON_WRITE,
+            encryption::HEADERS,
+            &encryption::OF_SOURCE,
             &[DIRECTIVE, TAG_DIRECTIVE, checksum::ALGORITHM],
         ]),
     operation("UploadPartCopy", "PUT", Level::Object, &["uploadId"], Action::PutObject, |call| {
         Box::pin(part(call))
     })
     .parameters(&["partNumber"])
-    .headers(&[SOURCE_HEADERS, &conditions::ON_SOURCE, &[RANGE]]),
+    .headers(&[
+        SOURCE_HEADERS,
+        &conditions::ON_SOURCE,
+        &[RANGE],
+        encryption::HEADERS,
+        &encryption::OF_SOURCE,
+    ]),
 ];
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
@@ -54,7 +62,10 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
     if object.summary.size > MAX_DATA {
         return Err(too_large());
     }
+    let told = encryption::headers(description.encryption.as_deref(), head);
     if is_target
+        && !encryption::is_mentioned(head)
+        && description.encryption == object.details.description.encryption
         && !replaces
         && !replaces_tags
         && algorithm.is_none()
@@ -80,6 +91,7 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
         checksum::add_object_elements(xml, &copy);
     });
     version::add_found(response.headers_mut(), version::SOURCE_ID, source_id, &source_bucket);
+    response.headers_mut().extend(told);
     add_made(response.headers_mut(), &call, bucket, &copy, &tags);
     Ok(response)
 }
@@ -102,7 +114,10 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
     let range = source_range(head.header(RANGE)?, source.summary.size)?;
 
     let algorithm = upload.scheme.map(|scheme| scheme.algorithm);
-    let mut writer = call.objects.writer(&bucket, range.end - range.start, algorithm).await?;
+    let encryption = call.objects.unlock_upload(upload, encryption::of_upload(head)?.as_ref()).await?;
+    let told = encryption::headers(encryption.as_deref(), head);
+    let mut writer =
+        call.objects.writer_under(encryption, &bucket, range.end - range.start, algorithm).await?;
     writer.for_upload(id);
     writer.write_range_of(call.objects, &source, range).await?;
     let data = writer.finish(Role::Part).await?;
@@ -113,6 +128,7 @@ pub async fn part(call: Call<'_>) -> Result<Response> {
         checksum::add_digest_element(xml, part.digest);
     });
     version::add_found(response.headers_mut(), version::SOURCE_ID, source.summary.id, &source_bucket);
+    response.headers_mut().extend(told);
     Ok(response)
 }
 
@@ -147,7 +163,7 @@ impl Source {
         let petition = Arc::new(call.petition.for_source(&call.head, key.clone(), version_id.as_deref())?);
         let objects = call.objects.clone().permitted(petition.clone());
         let bucket = objects.admit(&name).await?;
-        let object = match objects.get_version(&bucket, key, version).await {
+        let mut object = match objects.get_version(&bucket, key, version).await {
             Err(onefold_objects::Error::Refused(Refusal::IsDeleteMarker(..))) => {
                 return Err(error!(InvalidRequest, "The source of a copy cannot be a delete marker."));
             }
@@ -157,6 +173,7 @@ impl Source {
             }
             found => found?,
         };
+        encryption::open_source(call, &mut object).await?;
         if !conditions::is_modified(&call.head, conditions::ON_SOURCE, &object.summary)? {
             return Err(Refusal::PreconditionFailed.into());
         }

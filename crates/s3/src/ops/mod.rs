@@ -5,6 +5,7 @@ pub mod bucket;
 pub mod copy;
 pub mod cors;
 pub mod delete;
+pub mod encryption;
 pub mod lifecycle;
 pub mod list;
 pub mod lock;
@@ -25,6 +26,7 @@ pub static ALL: &[&[Operation]] = &[
     copy::OPERATIONS,
     cors::OPERATIONS,
     delete::OPERATIONS,
+    encryption::OPERATIONS,
     lifecycle::OPERATIONS,
     list::OPERATIONS,
     lock::OPERATIONS,

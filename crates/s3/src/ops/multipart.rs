@@ -15,7 +15,7 @@ use crate::head::{Head, Level};
 use crate::operation::{Action, Operation, operation};
 use crate::response::{Response, empty, etag_header};
 use crate::xml::{self, Xml};
-use crate::{conditions, description, expiry, percent};
+use crate::{conditions, description, encryption, expiry, percent};
 
 pub const OBJECT_SIZE: &str = "x-amz-mp-object-size";
 
@@ -23,16 +23,21 @@ pub const OPERATIONS: &[Operation] = &[
     operation("CreateMultipartUpload", "POST", Level::Object, &["uploads"], Action::PutObject, |call| {
         Box::pin(create(call))
     })
-    .headers(&[description::HEADERS, &[checksum::ALGORITHM, checksum::TYPE]]),
+    .headers(&[description::HEADERS, &[checksum::ALGORITHM, checksum::TYPE], encryption::HEADERS]),
     operation("UploadPart", "PUT", Level::Object, &["uploadId"], Action::PutObject, |call| {
         Box::pin(upload_part(call))
     })
     .parameters(&["partNumber"])
-    .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[checksum::TYPE]]),
+    .headers(&[&checksum::HEADERS, checksum::OF_BODY, &[checksum::TYPE], encryption::HEADERS]),
     operation("CompleteMultipartUpload", "POST", Level::Object, &["uploadId"], Action::PutObject, |call| {
         Box::pin(complete(call))
     })
-    .headers(&[&checksum::HEADERS, &conditions::ON_WRITE, &[checksum::TYPE, OBJECT_SIZE]]),
+    .headers(&[
+        &checksum::HEADERS,
+        &conditions::ON_WRITE,
+        &[checksum::TYPE, OBJECT_SIZE],
+        encryption::HEADERS,
+    ]),
     operation(
         "AbortMultipartUpload",
         "DELETE",
@@ -44,7 +49,8 @@ pub const OPERATIONS: &[Operation] = &[
     operation("ListParts", "GET", Level::Object, &["uploadId"], Action::ListMultipartUploadParts, |call| {
         Box::pin(list_parts(call))
     })
-    .parameters(&["max-parts", "part-number-marker"]),
+    .parameters(&["max-parts", "part-number-marker"])
+    .headers(&[encryption::HEADERS]),
 ];
 
 pub fn upload_id(head: &Head) -> Result<UploadId> {
@@ -74,14 +80,14 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
             scheme => scheme,
         },
     };
-    let id = call
-        .objects
-        .create_upload(&bucket, head.key.clone(), description::from_request(&call, &bucket).await?, scheme)
-        .await?;
+    let description = description::from_request(&call, &bucket).await?;
+    let told = encryption::headers(description.encryption.as_deref(), head);
+    let id = call.objects.create_upload(&bucket, head.key.clone(), description, scheme).await?;
     let mut response = Xml::document("InitiateMultipartUploadResult", |xml| {
         add_names(xml, head);
         xml.value("UploadId", id);
     });
+    response.headers_mut().extend(told);
     expiry::add_to_upload(response.headers_mut(), &call.objects.settings(bucket), &head.key, id);
     if let Some(Scheme { algorithm, scope }) = scheme {
         let headers = response.headers_mut();
@@ -94,16 +100,20 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
 pub async fn upload_part(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
     let (number, id) = (required_part_number(&call.head)?, upload_id(&call.head)?);
-    let scheme = call.objects.upload(&bucket, call.head.key.clone(), id).await?.scheme;
+    let upload = call.objects.upload(&bucket, call.head.key.clone(), id).await?;
+    let (scheme, given) = (upload.scheme, encryption::of_upload(&call.head)?);
+    let encryption = call.objects.unlock_upload(upload, given.as_ref()).await?;
+    let told = encryption::headers(encryption.as_deref(), &call.head);
     if checksum::requested_scope(&call.head)?
         .is_some_and(|scope| scheme.is_some_and(|own| own.scope != scope))
     {
         return Err(Refusal::WrongScheme.into());
     }
-    let data = call.receive(&bucket, Some(id), scheme.map(|scheme| scheme.algorithm)).await?;
+    let data = call.receive(&bucket, Some(id), scheme.map(|scheme| scheme.algorithm), encryption).await?;
     let part = call.objects.put_part(&bucket, call.head.key, id, number, data).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(part.etag));
+    response.headers_mut().extend(told);
     checksum::add_digest_header(response.headers_mut(), part.digest);
     Ok(response)
 }
@@ -127,8 +137,10 @@ pub async fn complete(mut call: Call<'_>) -> Result<Response> {
         digest: digest.transpose()?,
         scope: checksum::requested_scope(head)?,
         conditions: conditions::on_write(head)?,
+        key: encryption::of_upload(head)?,
     };
-    let object = call.objects.complete_upload(&bucket, head.key.clone(), id, completion).await?;
+    let (object, encryption) =
+        call.objects.complete_upload(&bucket, head.key.clone(), id, completion).await?;
 
     let mut location = format!("http://{}", head.header(HOST)?.unwrap_or_default()).into_bytes();
     percent::encode(percent::decode(head.uri.path()).unwrap_or_default().as_bytes(), &mut location);
@@ -138,6 +150,7 @@ pub async fn complete(mut call: Call<'_>) -> Result<Response> {
         xml.etag(object.etag);
         checksum::add_object_elements(xml, &object);
     });
+    response.headers_mut().extend(encryption::headers(encryption.as_deref(), head));
     let (bucket, mut tags) = (call.objects.settings(bucket), Vec::new());
     // Only the header that tells of expiry needs them, and it is no reason to fail.
     if bucket.lifecycle.0.iter().any(|rule| !rule.filter.tags.is_empty())
@@ -179,7 +192,8 @@ pub async fn list_parts(call: Call<'_>) -> Result<Response> {
     let limit = page_limit(head, "max-parts")?;
     let marker: u32 = head.parsed_parameter("part-number-marker")?.unwrap_or(0);
     let after = PartNumber::new(marker.min(PartNumber::MAX.into()).into());
-    let page = call.objects.list_parts(&bucket, head.key.clone(), upload_id(head)?, after, limit).await?;
+    let mut page = call.objects.list_parts(&bucket, head.key.clone(), upload_id(head)?, after, limit).await?;
+    call.objects.open_parts(&mut page, encryption::of_upload(head)?.as_ref()).await?;
     let mut response = Xml::document("ListPartsResult", |xml| {
         add_names(xml, head);
         xml.value("UploadId", page.upload.id);

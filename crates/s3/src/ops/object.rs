@@ -15,11 +15,11 @@ use crate::error::{Error, Result, error};
 use crate::head::{Head, Level};
 use crate::operation::{Action, Names, Operation, operation};
 use crate::response::{Body, Response, date_header, empty, etag_header, header_value};
-use crate::{attributes, checksum, conditions, description, expiry, lock, sosapi, tags, version};
+use crate::{attributes, checksum, conditions, description, encryption, expiry, lock, sosapi, tags, version};
 
 pub const CHECKSUM_MODE: &str = "x-amz-checksum-mode";
 
-const READ_HEADERS: &[Names] = &[&conditions::ON_READ, &["if-range", CHECKSUM_MODE]];
+const READ_HEADERS: &[Names] = &[&conditions::ON_READ, &["if-range", CHECKSUM_MODE], encryption::HEADERS];
 const READ_PARAMETERS: Names = &[
     "partNumber",
     "versionId",
@@ -38,19 +38,29 @@ pub const OPERATIONS: &[Operation] = &[
     operation("HeadObject", "HEAD", Level::Object, &[], Action::GetObject, |call| Box::pin(get(call)))
         .parameters(READ_PARAMETERS)
         .headers(READ_HEADERS),
-    operation("PutObject", "PUT", Level::Object, &[], Action::PutObject, |call| Box::pin(put(call)))
-        .headers(&[description::HEADERS, &checksum::HEADERS, checksum::OF_BODY, &conditions::ON_WRITE]),
+    operation("PutObject", "PUT", Level::Object, &[], Action::PutObject, |call| Box::pin(put(call))).headers(
+        &[
+            description::HEADERS,
+            &checksum::HEADERS,
+            checksum::OF_BODY,
+            &conditions::ON_WRITE,
+            encryption::HEADERS,
+        ],
+    ),
 ];
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
     let bucket = call.bucket().await?;
-    let description = description::from_request(&call, &bucket).await?;
+    let mut description = description::from_request(&call, &bucket).await?;
     let conditions = conditions::on_write(&call.head)?;
-    let data = call.receive(&bucket, None, None).await?;
+    let encryption = description.encryption.take();
+    let told = encryption::headers(encryption.as_deref(), &call.head);
+    let data = call.receive(&bucket, None, None, encryption).await?;
     let tags = description.tags.clone();
     let summary = call.objects.put(&bucket, call.head.key.clone(), data, description, conditions).await?;
     let mut response = empty(StatusCode::OK);
     response.headers_mut().insert(ETAG, etag_header(summary.etag));
+    response.headers_mut().extend(told);
     checksum::add_object_headers(response.headers_mut(), &summary);
     add_made(response.headers_mut(), &call, bucket, &summary, &tags);
     Ok(response)
@@ -66,6 +76,7 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
         }
         found => (found?, None),
     };
+    encryption::open(&call, &mut object).await?;
     let bucket = call.objects.settings(bucket);
     let summary = object.summary;
     let mut response = empty(StatusCode::OK);
@@ -87,6 +98,7 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
     let description = &object.details.description;
     tags::add_count(headers, &description.tags);
     lock::add_headers(headers, description);
+    headers.extend(encryption::headers(description.encryption.as_deref(), head));
     if version.is_none() {
         expiry::add_to_object(headers, &bucket, &head.key, &summary, &description.tags);
     }
@@ -111,13 +123,32 @@ pub async fn get(call: Call<'_>) -> Result<Response> {
     Ok(response)
 }
 
-/// For an operation that tells of a version without reading its bytes.
+/// For an operation that tells of a version without reading its bytes, its ETag or its checksums.
 pub async fn describe(
     call: Call<'_>,
     answer: impl FnOnce(&Bucket, &Object) -> Result<Response>,
 ) -> Result<Response> {
+    tell_of(call, false, answer).await
+}
+
+/// As [`describe`], with the key that an encrypted version's ETag and checksums need.
+pub async fn describe_opened(
+    call: Call<'_>,
+    answer: impl FnOnce(&Bucket, &Object) -> Result<Response>,
+) -> Result<Response> {
+    tell_of(call, true, answer).await
+}
+
+async fn tell_of(
+    call: Call<'_>,
+    opens: bool,
+    answer: impl FnOnce(&Bucket, &Object) -> Result<Response>,
+) -> Result<Response> {
     let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
-    let object = call.objects.get_version(&bucket, call.head.key.clone(), version).await?;
+    let mut object = call.objects.get_version(&bucket, call.head.key.clone(), version).await?;
+    if opens {
+        encryption::open(&call, &mut object).await?;
+    }
     let bucket = call.objects.settings(bucket);
     let mut response = answer(&bucket, &object)?;
     version::add_found(response.headers_mut(), version::ID, object.summary.id, &bucket);

@@ -5,7 +5,7 @@ use http::header::LAST_MODIFIED;
 use onefold_objects::{Object, Segment};
 
 use super::list::MAX_PAGE;
-use super::object::describe;
+use super::object::describe_opened;
 use crate::call::Call;
 use crate::checksum;
 use crate::error::{Result, error};
@@ -24,7 +24,7 @@ pub const OPERATIONS: &[Operation] =
         Box::pin(get(call))
     })
     .parameters(&["versionId"])
-    .headers(&[&[WANTED, MAX_PARTS, MARKER]])];
+    .headers(&[&[WANTED, MAX_PARTS, MARKER], crate::encryption::HEADERS])];
 
 async fn get(call: Call<'_>) -> Result<Response> {
     let list = call.head.joined_header(&HeaderName::from_static(WANTED))?.unwrap_or_default();
@@ -55,7 +55,7 @@ async fn get(call: Call<'_>) -> Result<Response> {
         response.headers_mut().insert(LAST_MODIFIED, date_header(summary.modified));
         response
     };
-    describe(call, move |_, object| Ok(answer(object))).await
+    describe_opened(call, move |_, object| Ok(answer(object))).await
 }
 
 /// A finished object numbers its parts from 1, as `partNumber` does.

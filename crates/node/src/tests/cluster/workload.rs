@@ -17,7 +17,7 @@ pub const KEYS: usize = 12;
 fn etag(body: &Bytes) -> ETag {
     let md5 = md5_many::md5(body);
     match body.last().is_some_and(|byte| byte % 8 == 0) {
-        true => ETag { md5: md5_many::md5(&md5), parts: 1 },
+        true => ETag { parts: 1, ..ETag::whole(md5_many::md5(&md5)) },
         false => ETag::whole(md5),
     }
 }
