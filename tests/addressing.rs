@@ -59,10 +59,14 @@ async fn any_region_name_is_accepted() {
 }
 
 #[tokio::test]
-async fn an_x_id_parameter_changes_nothing() {
+async fn a_parameter_for_the_clients_own_use_changes_nothing() {
     let bucket = Bucket::new().await;
     bucket.send(Request::put("key").query("x-id", "PutObject").body("data")).await.ok();
-    bucket.send(Request::get("key").query("x-id", "GetObject")).await.ok().has_body("data");
+    bucket
+        .send(Request::get("key").query("x-id", "GetObject").query("x-user", "ann"))
+        .await
+        .ok()
+        .has_body("data");
     bucket.send(Request::delete("key").query("x-id", "DeleteObject")).await.has_status(204);
     bucket.assert_lacks("key").await;
 }

@@ -66,6 +66,8 @@ async fn a_form_chooses_its_answer() {
     let query =
         format!("bucket={}&key=%3Ca%26b%3E&etag={}", bucket.name, etag_of(b"new").replace('"', "%22"));
     assert_eq!(answer.header("location"), format!("https://example.test/done?a=b&{query}#top"));
+    let page = Request::get("<a&b>").query("bucket", &bucket.name).query("key", "k").query("etag", "e");
+    bucket.send(page).await.ok().has_body("new");
     for unusable in ["javascript:alert(1)", "https://example.test/#\r\nset-cookie: a"] {
         with("success_action_redirect", unusable).await.has_status(204);
     }

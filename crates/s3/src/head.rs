@@ -178,6 +178,11 @@ pub fn is_amz(name: &str) -> bool {
     name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"))
 }
 
+/// Whether a parameter asks for nothing. AWS keeps `x-` for a client's own use, as in the `x-id` of some SDKs.
+pub fn is_remark(name: &str) -> bool {
+    name.starts_with("x-") && !is_amz(name)
+}
+
 pub fn key_too_long() -> crate::error::Error {
     error!(KeyTooLongError, "A key is at most 1,024 bytes.")
 }

@@ -14,12 +14,12 @@ pub use onefold_policy::Action;
 use crate::access::{Petition, Signer};
 use crate::call::Call;
 use crate::error::{Result, error};
-use crate::head::{Head, Level};
+use crate::head::{Head, Level, is_remark};
 use crate::ops::{self, copy};
 use crate::payload::Payload;
 use crate::response::Response;
 use crate::sosapi::Gauge;
-use crate::unbuilt;
+use crate::{form, unbuilt};
 
 pub type Names = &'static [&'static str];
 type Run = for<'a> fn(Call<'a>) -> BoxFuture<'a, Result<Response>>;
@@ -71,9 +71,11 @@ impl Operation {
         });
         let found = fitting.max_by_key(|operation| operation.marks.len());
         let operation = found.ok_or_else(|| error!(NotImplemented, "This operation is not implemented."))?;
-        // Some SDKs add `x-id` to name the operation that they mean.
+        // The page that a form redirects to may be an object.
+        let of_redirect: Names = if head.method == Method::GET { &form::REDIRECT_PARAMETERS } else { &[] };
         let known = |name: &str| {
-            [operation.marks, operation.parameters, &["x-id"]].iter().any(|all| all.contains(&name))
+            is_remark(name)
+                || [operation.marks, operation.parameters, of_redirect].iter().any(|all| all.contains(&name))
         };
         match head.parameters.iter().find(|(name, _)| !known(name)) {
             Some((name, _)) => Err(error!(NotImplemented, "The parameter {name:?} is not implemented here.")),

@@ -17,7 +17,7 @@ use time::{OffsetDateTime, UtcOffset};
 
 use crate::error::{Result, error};
 use crate::guard::{AMZ_DATE, undated};
-use crate::head::{Head, Level, header_text, is_amz};
+use crate::head::{Head, Level, header_text, is_amz, is_remark};
 use crate::signature::mismatch;
 
 pub const SCHEME: &str = "AWS ";
@@ -26,7 +26,7 @@ pub const PARAMETERS: [&str; 3] = ["AWSAccessKeyId", "Expires", "Signature"];
 pub const CONTENT_HEADERS: [&str; 2] = ["content-md5", "content-type"];
 
 const MOST_SKEW: Duration = Duration::from_secs(15 * 60);
-const UNSIGNED_PARAMETERS: [&str; 18] = [
+const UNSIGNED_PARAMETERS: [&str; 17] = [
     "bucket-region",
     "continuation-token",
     "delimiter",
@@ -44,7 +44,6 @@ const UNSIGNED_PARAMETERS: [&str; 18] = [
     "start-after",
     "upload-id-marker",
     "version-id-marker",
-    "x-id",
 ];
 
 /// What a request says about its signature, none of it proven yet.
@@ -146,7 +145,7 @@ fn canonical_query(head: &Head) -> String {
     let unsigned = [&UNSIGNED_PARAMETERS[..], &PARAMETERS, &CONTENT_HEADERS];
     let mut text = String::new();
     for (name, value) in &head.parameters {
-        if !is_amz(name) && !unsigned.iter().any(|names| names.contains(&name.as_str())) {
+        if !is_amz(name) && !is_remark(name) && !unsigned.iter().any(|names| names.contains(&name.as_str())) {
             let (before, between) =
                 (if text.is_empty() { "?" } else { "&" }, if value.is_empty() { "" } else { "=" });
             text.extend([before, name, between, value]);

@@ -10,6 +10,9 @@ use crate::percent;
 use crate::response::Response;
 use crate::xml::Xml;
 
+/// What a redirect adds to its URL.
+pub const REDIRECT_PARAMETERS: [&str; 3] = ["bucket", "key", "etag"];
+
 pub struct Answer {
     bucket: String,
     key: Bytes,

@@ -22,6 +22,7 @@ use crate::payload::{DECODED_LENGTH, Payload, Preamble, TRAILER};
 use crate::server::RequestBody;
 use crate::{percent, xml};
 use answer::Answer;
+pub use answer::REDIRECT_PARAMETERS;
 use policy::Policy;
 pub use signature::Claim;
 
