@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use onefold_harness::Version::{V2, V4};
-use onefold_harness::{Checksum, Form, KIB, Keys, MIB, Request, Response, etag_of, now, random_bytes};
+use onefold_harness::{
+    Authority, Checksum, Form, KIB, Keys, MIB, Request, Response, content_md5, etag_of, now, random_bytes,
+};
 use serde_json::json;
 
-use crate::fixture::{Bucket, with_document};
+use crate::fixture::{Bucket, setup, with_document};
 
 fn form(bucket: &Bucket) -> Form {
     Form::default().condition(json!({ "bucket": bucket.name }))
@@ -177,4 +179,23 @@ async fn an_anonymous_form_needs_a_policy_that_lets_anyone_put() {
     post(&bucket, form("inbox/a")).await.has_status(204);
     let stored = bucket.send(Request::get("inbox/a").query("tagging", "")).await.ok().xml();
     assert_eq!((stored.text("TagSet/Tag/Key"), stored.text("TagSet/Tag/Value")), ("a b", "c=d+é"));
+}
+
+#[tokio::test]
+async fn a_form_may_bring_its_own_key() {
+    let store = setup().tls(&Authority::default()).start();
+    let bucket = Bucket::on(&store).await;
+    let key = [
+        ("x-amz-server-side-encryption-customer-algorithm", "AES256"),
+        ("x-amz-server-side-encryption-customer-key", "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="),
+        ("x-amz-server-side-encryption-customer-key-md5", &content_md5(&[0; 32])),
+    ];
+    let form = key.iter().fold(overwrite(&bucket), |form, (name, value)| form.field(name, value));
+    let data = random_bytes(1, 300 * KIB);
+    let answer = bucket.send(signed(form).post("name", &data)).await.has_status(204);
+    assert!(answer.header("location").starts_with("https://"));
+
+    bucket.send(Request::get("old")).await.has_status(400);
+    let get = key.iter().fold(Request::get("old"), |get, (name, value)| get.header(name, value));
+    bucket.send(get).await.ok().has_body(data);
 }
