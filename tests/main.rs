@@ -4,6 +4,7 @@
 
 mod fixture;
 
+mod access;
 mod addressing;
 mod buckets;
 mod checksums;

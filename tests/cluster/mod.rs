@@ -2,6 +2,7 @@
 //!
 //! One cluster runs at a time, because the tests hold it to deadlines.
 
+mod access;
 mod collection;
 mod damage;
 mod disks;

@@ -37,6 +37,7 @@ mod version;
 mod xml;
 
 pub use metrics::Metrics;
+pub use ops::operations;
 pub use server::{BodyError, Limits, RequestBody, Tls, TlsError, TlsFiles, serve_http};
 pub use service::{Config, serve};
 pub use sosapi::Gauge;

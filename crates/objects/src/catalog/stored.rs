@@ -16,7 +16,7 @@ use crate::ranges::{Call, Held, Miss};
 const JOURNAL_LEN: u64 = if cfg!(test) { 4 } else { 256 };
 const PAGE_LEN: usize = if cfg!(test) { 3 } else { 2000 };
 /// An answer ends once it is this long, since a bucket's settings and an account's keys may be long.
-const ANSWER_BYTES: usize = 1 << 20;
+const ANSWER_BYTES: usize = if cfg!(test) { 2000 } else { 1 << 20 };
 
 /// A key, and its new value if it is to have one.
 pub type Write = (Bytes, Option<Bytes>);

@@ -7,6 +7,7 @@ mod formats;
 mod listings;
 mod losses;
 mod objects;
+mod permits;
 mod uploads;
 mod world;
 

@@ -189,10 +189,13 @@ pub fn document(objects: &Objects, owner: AccountId, grants: &Grants) -> Respons
     let typed = |kind| format!(r#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:type="{kind}""#);
     let identity = |xml: &mut Xml, id| xml.identity(id, objects.cached_account(id).as_deref());
     let group = |xml: &mut Xml, uri| xml.element_with("Grantee", &typed("Group"), |xml| xml.text("URI", uri));
+    let mut grants = grants.clone().unwrap_or_else(|| vec![Grant::full_control(owner)]);
+    // What is open to the public comes first.
+    grants.sort_by_key(|grant| !grant.is_public());
     Xml::document("AccessControlPolicy", |xml| {
         xml.element("Owner", |xml| identity(xml, owner));
         xml.element("AccessControlList", |xml| {
-            for grant in grants.as_deref().unwrap_or(&[Grant::full_control(owner)]) {
+            for grant in grants {
                 xml.element("Grant", |xml| {
                     match grant.grantee {
                         Grantee::Account(id) => {

@@ -109,7 +109,7 @@ fn granted_by(need: Need<'_>) -> Option<(Target, Permission)> {
         PutObject | DeleteObject | AbortMultipartUpload | ListMultipartUploadParts => {
             (Target::Bucket, Permission::Write)
         }
-        PutObjectAcl if need.is_added => (Target::Bucket, Permission::Write),
+        PutObjectAcl | PutObjectTagging if need.is_added => (Target::Bucket, Permission::Write),
         GetBucketAcl => (Target::Bucket, Permission::ReadAcl),
         PutBucketAcl => (Target::Bucket, Permission::WriteAcl),
         GetObject | GetObjectVersion | GetObjectAttributes | GetObjectVersionAttributes => {

@@ -38,3 +38,8 @@ pub static ALL: &[&[Operation]] = &[
     tagging::OPERATIONS,
     versioning::OPERATIONS,
 ];
+
+/// The name of every operation.
+pub fn operations() -> impl Iterator<Item = &'static str> {
+    ALL.iter().copied().flatten().map(|operation| operation.name)
+}
