@@ -28,7 +28,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// It may be out of date. That is good enough for a change to it, or for an operation on its keys.
-    pub async fn bucket(&self) -> Result<Arc<Bucket>> {
+    pub fn bucket(&self) -> Result<Arc<Bucket>> {
         Ok(self.bucket.clone().ok_or(Refusal::NoSuchBucket)?)
     }
 

@@ -41,7 +41,7 @@ async fn of_bucket(call: Call<'_>) -> Result<Response> {
 }
 
 async fn put_on_bucket(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let grants = requested(&mut call, bucket.owner, &bucket).await?;
     let change = |bucket: &mut Bucket| {
         bucket.access.take_acl(grants.iter().flatten().any(Grant::is_public))?;
@@ -74,7 +74,7 @@ async fn put_on_object(mut call: Call<'_>) -> Result<Response> {
 }
 
 async fn read(call: &Call<'_>) -> Result<(Arc<Bucket>, Object)> {
-    let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
+    let (bucket, version) = (call.bucket()?, version::requested(&call.head)?);
     let object = call.objects.get_version(&bucket, call.head.key.clone(), version).await?;
     Ok((call.objects.settings(bucket), object))
 }

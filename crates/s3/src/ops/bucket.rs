@@ -90,7 +90,7 @@ pub async fn create(mut call: Call<'_>) -> Result<Response> {
 }
 
 pub async fn delete(call: Call<'_>) -> Result<Response> {
-    call.objects.delete_bucket(&*call.bucket().await?).await?;
+    call.objects.delete_bucket(&*call.bucket()?).await?;
     Ok(empty(StatusCode::NO_CONTENT))
 }
 

@@ -53,7 +53,7 @@ pub const OPERATIONS: &[Operation] = &[
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let mut description = description::from_request(&call, &bucket).await?;
     let [replaces, replaces_tags] = [is_replace(head, DIRECTIVE)?, is_replace(head, TAG_DIRECTIVE)?];
     let algorithm = checksum::requested_algorithm(head)?;
@@ -107,7 +107,7 @@ fn is_replace(head: &Head, directive: &str) -> Result<bool> {
 /// The bytes are read, since the part needs their MD5. They deduplicate against the source.
 pub async fn part(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let (id, number) = (upload_id(head)?, required_part_number(head)?);
     let upload = call.objects.upload(&bucket, head.key.clone(), id).await?;
     let Source { object: source, bucket: source_bucket, .. } = Source::open(&call).await?;

@@ -46,7 +46,7 @@ async fn get(call: Call<'_>) -> Result<Response> {
 }
 
 async fn put(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let document = call.document(&Declared::new(&call.head)?).await?;
     if document.len() > MAX_DOCUMENT {
         return Err(error!(MaxMessageLengthExceeded, "A CORS configuration is at most 64 KiB."));
@@ -60,7 +60,7 @@ async fn put(mut call: Call<'_>) -> Result<Response> {
 }
 
 async fn delete(call: Call<'_>) -> Result<Response> {
-    set(&call, &*call.bucket().await?, Vec::new()).await?;
+    set(&call, &*call.bucket()?, Vec::new()).await?;
     Ok(empty(StatusCode::NO_CONTENT))
 }
 

@@ -32,7 +32,7 @@ pub const OPERATIONS: &[Operation] = &[
 ];
 
 pub async fn object(call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let conditions = conditions::on_write(&call.head)?;
     let version = version::requested(&call.head)?;
     let removal = Removal { version, conditions, governance: governance(&call)? };
@@ -45,7 +45,7 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
 }
 
 pub async fn objects(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let declared = Declared::new(&call.head)?;
     let document = call.document(&declared).await?;
     if declared.md5.is_none() && declared.algorithm.is_none() {

@@ -58,7 +58,7 @@ async fn set(call: Call<'_>, rules: Lifecycle, response: Response) -> Result<Res
         bucket.lifecycle.clone_from(&rules);
         Ok(())
     };
-    call.objects.configure_bucket(&*call.bucket().await?, set).await?;
+    call.objects.configure_bucket(&*call.bucket()?, set).await?;
     Ok(response)
 }
 

@@ -73,7 +73,7 @@ pub fn page_limit(head: &Head, name: &str) -> Result<usize> {
 
 pub async fn objects_v1(call: Call<'_>) -> Result<Response> {
     let request = Request::new(&call.head, "max-keys", "marker")?;
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let page = call.objects.list(&bucket, request.listing.clone()).await?;
     let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListBucketResult", |xml| {
@@ -107,7 +107,7 @@ pub async fn objects_v2(call: Call<'_>) -> Result<Response> {
             after.ok_or_else(|| error!(InvalidArgument, "The continuation token is not valid."))?.into();
     }
     let fetch_owner = head.parameter("fetch-owner").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let page = call.objects.list(&bucket, request.listing.clone()).await?;
     let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListBucketResult", |xml| {
@@ -141,7 +141,7 @@ pub async fn versions(call: Call<'_>) -> Result<Response> {
     if version_marker.is_some() && request.listing.after.is_empty() {
         return Err(error!(InvalidArgument, "A version-id-marker needs a key-marker."));
     }
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let page = call.objects.list_versions(&bucket, request.listing.clone(), after).await?;
     let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListVersionsResult", |xml| {
@@ -170,7 +170,7 @@ pub async fn uploads(call: Call<'_>) -> Result<Response> {
     if after_upload.is_none() && !upload_marker.is_empty() && !request.listing.after.is_empty() {
         return Err(error!(InvalidArgument, "The upload-id-marker is not valid."));
     }
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let page = call.objects.list_uploads(&bucket, request.listing.clone(), after_upload).await?;
     let owners = Owners::new(call.objects, bucket);
     Ok(Xml::document("ListMultipartUploadsResult", |xml| {

@@ -80,7 +80,7 @@ async fn configuration(call: Call<'_>) -> Result<Response> {
 }
 
 async fn configure(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let document = call.document(&Declared::new(&call.head)?).await?;
     let ObjectLockConfiguration { object_lock_enabled, rule } = xml::parse(&document)?;
     if object_lock_enabled.is_none_or(|enabled| enabled.as_str() != "Enabled") {

@@ -72,7 +72,7 @@ fn bad_part_number() -> Error {
 
 pub async fn create(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let scheme = match (checksum::requested_algorithm(head)?, checksum::requested_scope(head)?) {
         (None, None) => None,
         (algorithm, scope) => match algorithm.and_then(|algorithm| Scheme::new(algorithm, scope)) {
@@ -98,7 +98,7 @@ pub async fn create(call: Call<'_>) -> Result<Response> {
 }
 
 pub async fn upload_part(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let (number, id) = (required_part_number(&call.head)?, upload_id(&call.head)?);
     let upload = call.objects.upload(&bucket, call.head.key.clone(), id).await?;
     let (scheme, given) = (upload.scheme, encryption::of_upload(&call.head)?);
@@ -119,7 +119,7 @@ pub async fn upload_part(mut call: Call<'_>) -> Result<Response> {
 }
 
 pub async fn complete(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     // Here the `x-amz-checksum-*` headers describe the object, not the request's body.
     let document = call.document(&Declared::md5_only(&call.head)?).await?;
     let head = &call.head;
@@ -181,14 +181,14 @@ fn chosen_part(part: &CompletedPart) -> Result<ChosenPart> {
 }
 
 pub async fn abort(call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     call.objects.abort_upload(&bucket, call.head.key.clone(), upload_id(&call.head)?).await?;
     Ok(empty(StatusCode::NO_CONTENT))
 }
 
 pub async fn list_parts(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let limit = page_limit(head, "max-parts")?;
     let marker: u32 = head.parsed_parameter("part-number-marker")?.unwrap_or(0);
     let after = PartNumber::new(marker.min(PartNumber::MAX.into()).into());

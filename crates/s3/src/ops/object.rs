@@ -50,7 +50,7 @@ pub const OPERATIONS: &[Operation] = &[
 ];
 
 pub async fn put(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let mut description = description::from_request(&call, &bucket).await?;
     let conditions = conditions::on_write(&call.head)?;
     let encryption = description.encryption.take();
@@ -69,7 +69,7 @@ pub async fn put(mut call: Call<'_>) -> Result<Response> {
 /// GetObject, or HeadObject.
 pub async fn get(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
-    let (bucket, version) = (call.bucket().await?, version::requested(head)?);
+    let (bucket, version) = (call.bucket()?, version::requested(head)?);
     let (mut object, made) = match call.objects.get_version(&bucket, head.key.clone(), version).await {
         Err(error) if let Some(file) = sosapi::File::in_place_of(&error, &call, &bucket) => {
             Box::pin(file.make(&call, &bucket)).await.map(|(object, bytes)| (object, Some(bytes)))?
@@ -144,7 +144,7 @@ async fn tell_of(
     opens: bool,
     answer: impl FnOnce(&Bucket, &Object) -> Result<Response>,
 ) -> Result<Response> {
-    let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
+    let (bucket, version) = (call.bucket()?, version::requested(&call.head)?);
     let mut object = call.objects.get_version(&bucket, call.head.key.clone(), version).await?;
     if opens {
         encryption::open(&call, &mut object).await?;
@@ -157,7 +157,7 @@ async fn tell_of(
 
 /// For an operation that changes a version in place.
 pub async fn amend(call: Call<'_>, amendment: Amendment, status: StatusCode) -> Result<Response> {
-    let (bucket, version) = (call.bucket().await?, version::requested(&call.head)?);
+    let (bucket, version) = (call.bucket()?, version::requested(&call.head)?);
     let amended = call.objects.amend(&bucket, call.head.key.clone(), version, amendment).await?;
     let mut response = empty(status);
     version::add_found(response.headers_mut(), version::ID, amended.id, &call.objects.settings(bucket));

@@ -103,7 +103,7 @@ async fn put_controls(mut call: Call<'_>) -> Result<Response> {
 
 async fn set_controls(call: Call<'_>, ownership: Option<Ownership>) -> Result<Response> {
     let change = |bucket: &mut Bucket| bucket.access.set_ownership(bucket.owner, ownership);
-    call.objects.configure_bucket(&*call.bucket().await?, change).await?;
+    call.objects.configure_bucket(&*call.bucket()?, change).await?;
     Ok(changed(ownership))
 }
 
@@ -137,7 +137,7 @@ async fn set_block(call: Call<'_>, block: Option<PublicAccessBlock>) -> Result<R
         bucket.access.block = block;
         Ok(())
     };
-    call.objects.configure_bucket(&*call.bucket().await?, change).await?;
+    call.objects.configure_bucket(&*call.bucket()?, change).await?;
     Ok(changed(block))
 }
 

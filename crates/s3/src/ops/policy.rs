@@ -67,7 +67,7 @@ async fn set(call: Call<'_>, policy: Option<Policy>) -> Result<Response> {
         bucket.access.policy.clone_from(&policy);
         Ok(())
     };
-    call.objects.configure_bucket(&*call.bucket().await?, change).await?;
+    call.objects.configure_bucket(&*call.bucket()?, change).await?;
     Ok(empty(StatusCode::NO_CONTENT))
 }
 

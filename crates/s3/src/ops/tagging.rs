@@ -71,6 +71,6 @@ async fn set_on_bucket(call: Call<'_>, tags: TagSet) -> Result<Response> {
         bucket.tags.clone_from(&tags);
         Ok(())
     };
-    call.objects.configure_bucket(&*call.bucket().await?, set).await?;
+    call.objects.configure_bucket(&*call.bucket()?, set).await?;
     Ok(empty(StatusCode::NO_CONTENT))
 }

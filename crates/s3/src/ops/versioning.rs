@@ -32,7 +32,7 @@ async fn get(call: Call<'_>) -> Result<Response> {
 }
 
 async fn put(mut call: Call<'_>) -> Result<Response> {
-    let bucket = call.bucket().await?;
+    let bucket = call.bucket()?;
     let document = call.document(&Declared::new(&call.head)?).await?;
     let VersioningConfiguration { mfa_delete, status } = xml::parse(&document)?;
     match mfa_delete.as_ref().map(|it| it.as_str()) {
