@@ -4,21 +4,17 @@ use onefold_harness::{Request, content_md5};
 
 use crate::fixture::{Bucket, with_document};
 
-const TAGS: &str = "<Tagging><TagSet><Tag><Key>a</Key><Value>b</Value></Tag></TagSet></Tagging>";
-
 #[tokio::test]
 async fn unbuilt_operations_are_not_implemented() {
     let bucket = Bucket::with_old().await;
-    let rule = "<Rule><Filter/><Status>Enabled</Status><Expiration><Days>1</Days></Expiration></Rule>";
-    let retention = "<Mode>COMPLIANCE</Mode><RetainUntilDate>2099-01-01T00:00:00Z</RetainUntilDate>";
     for (key, resource, document) in [
-        ("", "versioning", "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"),
-        ("", "lifecycle", &format!("<LifecycleConfiguration>{rule}</LifecycleConfiguration>")),
+        (
+            "",
+            "versioning",
+            "<VersioningConfiguration><MfaDelete>Enabled</MfaDelete></VersioningConfiguration>",
+        ),
+        ("old", "restore", "<RestoreRequest/>"),
         ("", "policy", r#"{"Version":"2012-10-17","Statement":[]}"#),
-        ("", "tagging", TAGS),
-        ("old", "tagging", TAGS),
-        ("old", "retention", &format!("<Retention>{retention}</Retention>")),
-        ("old", "legal-hold", "<LegalHold><Status>ON</Status></LegalHold>"),
     ] {
         bucket
             .send(with_document(Request::put(key).query(resource, ""), document))
@@ -27,7 +23,6 @@ async fn unbuilt_operations_are_not_implemented() {
     }
     for request in [
         Request::put("old").query("acl", "").header("x-amz-acl", "public-read"),
-        Request::delete("old").query("tagging", ""),
         Request::get("old").query("torrent", ""),
         Request::get("").query("website", ""),
     ] {
@@ -41,19 +36,13 @@ async fn unbuilt_headers_are_not_implemented_on_any_write() {
     let bucket = Bucket::with_old().await;
     bucket.put("source", "new").await;
     let key_md5 = content_md5(&[0; 32]);
-    let cases: [&[(&str, &str)]; 9] = [
+    let cases: [&[(&str, &str)]; _] = [
         &[("x-amz-server-side-encryption", "AES256")],
         &[
             ("x-amz-server-side-encryption-customer-algorithm", "AES256"),
             ("x-amz-server-side-encryption-customer-key", "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="),
             ("x-amz-server-side-encryption-customer-key-md5", &key_md5),
         ],
-        &[
-            ("x-amz-object-lock-mode", "COMPLIANCE"),
-            ("x-amz-object-lock-retain-until-date", "2099-01-01T00:00:00Z"),
-        ],
-        &[("x-amz-object-lock-legal-hold", "ON")],
-        &[("x-amz-tagging", "a=b")],
         &[("x-amz-acl", "public-read")],
         &[("x-amz-grant-read", "id=someone")],
         &[("x-amz-storage-class", "GLACIER")],
@@ -78,10 +67,10 @@ async fn an_append_is_not_taken_for_an_overwrite() {
 }
 
 #[tokio::test]
-async fn a_bucket_is_not_made_without_the_lock_or_acl_asked_for() {
+async fn a_bucket_is_not_made_without_what_was_asked_for() {
     let bucket = Bucket::new().await;
     bucket.send(Request::delete("")).await.has_status(204);
-    for (name, value) in [("x-amz-bucket-object-lock-enabled", "true"), ("x-amz-acl", "public-read")] {
+    for (name, value) in [("x-amz-bucket-namespace", "account-regional"), ("x-amz-acl", "public-read")] {
         bucket.send(Request::put("").header(name, value)).await.fails(501, "NotImplemented");
         bucket.send(Request::head("")).await.has_status(404);
     }

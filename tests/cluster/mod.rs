@@ -13,6 +13,7 @@ mod load;
 mod recovery;
 mod secrets;
 mod shape;
+mod versions;
 
 use std::time::{Duration, Instant};
 

@@ -73,6 +73,13 @@ pub struct Survives {
     pub rack: bool,
 }
 
+/// The date by each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DisputedTime {
+    pub clocks: String,
+    pub counted: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub cluster: String,
@@ -92,6 +99,8 @@ pub struct Status {
     pub voters_changing: bool,
     /// More disks were lost at once than some data was coded for.
     pub lost_data: bool,
+    /// Absent unless the clocks are far from the time that the store has counted.
+    pub disputed_time: Option<DisputedTime>,
     /// These three are absent while the metadata cannot be read.
     pub buckets: Option<u64>,
     pub objects: Option<u64>,

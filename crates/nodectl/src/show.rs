@@ -65,6 +65,12 @@ pub fn safety(status: &Status) -> String {
             None => status.repairing.then(|| "repairing".into()),
         },
         status.full.then(|| "full, so new data is refused".to_owned()),
+        status.disputed_time.as_ref().map(|time| {
+            format!(
+                "the clocks say {} but the store has counted to {}: see --confirm-date",
+                time.clocks, time.counted
+            )
+        }),
         status.voters_changing.then(|| "changing voters".to_owned()),
         status
             .lost_data

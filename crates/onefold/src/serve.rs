@@ -11,7 +11,7 @@ use onefold_control::Control;
 use onefold_env::Env;
 use onefold_node::{Drive, FolderDrive, Node, Rpc};
 use onefold_nodectl::disks::DiskSetting;
-use onefold_objects::KeyPair;
+use onefold_objects::{KeyPair, Objects, Timestamp};
 use onefold_rpc::{Tcp, Transport};
 use onefold_s3::{Gauge, Limits, Metrics, Tls, serve_http};
 use tokio::net::TcpListener;
@@ -80,6 +80,9 @@ pub async fn serve(settings: Settings) -> Result<()> {
     }
 
     if let (Some(s3), Some(access), Some(objects)) = (s3, settings.access, node.objects.clone()) {
+        tokio::spawn(
+            stop.clone().run_until_cancelled_owned(confirm_date(objects.clone(), access.confirm_date)),
+        );
         let max_connections =
             access.max_connections.map_or(settings.node.memory.connections(), |most| most as usize);
         let measured = node.clone();
@@ -100,6 +103,19 @@ pub async fn serve(settings: Settings) -> Result<()> {
     node.stop().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+async fn confirm_date(objects: Objects, date: Option<Timestamp>) {
+    let Some(date) = date else { return };
+    loop {
+        match objects.confirm_date(date).await {
+            Ok(true) => return tracing::info!(%date, "the store goes by the clocks"),
+            Ok(false) => {
+                return tracing::warn!(%date, "--confirm-date does nothing: the clocks say another day");
+            }
+            Err(_) => tokio::time::sleep(METADATA_PATIENCE).await,
+        }
+    }
 }
 
 fn load_tls(settings: &Settings, env: &Env, stop: &CancellationToken) -> Result<Option<Tls>> {

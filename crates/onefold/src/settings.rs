@@ -13,7 +13,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use onefold_derrick::MOST_SURVIVED;
 use onefold_node::{Memory, Survive};
 use onefold_nodectl::disks::{DiskSetting, size};
-use onefold_objects::KeyPair;
+use onefold_objects::{KeyPair, Timestamp};
 use onefold_rpc::SHORTEST_SECRET;
 use onefold_s3::TlsFiles;
 
@@ -94,6 +94,9 @@ pub struct AccessFlags {
     /// The most S3 connections at once [default: one for each MiB of memory]
     #[arg(long, env = "ONEFOLD_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_connections: Option<u32>,
+    /// Today's date, to vouch for the clocks after long downtime, so that locks and lifecycle rules go by them again
+    #[arg(long, env = "ONEFOLD_CONFIRM_DATE", value_name = "YYYY-MM-DD", value_parser = date)]
+    pub confirm_date: Option<Timestamp>,
 }
 
 #[derive(Args)]
@@ -163,6 +166,13 @@ fn memory(text: &str) -> Result<Memory> {
     let bytes = usize::try_from(size(text)?)?;
     ensure!(bytes >= Memory::LEAST, "a node needs at least {}", ByteSize(Memory::LEAST as u64));
     Ok(Memory(bytes))
+}
+
+fn date(text: &str) -> Result<Timestamp> {
+    Ok(humantime::parse_rfc3339(&format!("{text}T00:00:00Z"))
+        .ok()
+        .context("it must be as in 2030-12-31")?
+        .into())
 }
 
 fn time(text: &str) -> Result<Duration> {

@@ -64,6 +64,12 @@ pub async fn gather(node: &Node) -> api::Status {
         has_majority,
         voters_changing: !state.voters_are_settled(),
         lost_data: state.upkeep.lost_data || !state.lost_logs().is_empty(),
+        disputed_time: (node.objects.as_ref().map(|objects| objects.time()))
+            .filter(|time| time.is_disputed())
+            .map(|time| api::DisputedTime {
+                clocks: time.clocks.to_string(),
+                counted: time.counted.to_string(),
+            }),
         buckets: totals.map(|totals| totals.buckets),
         objects: totals.map(|totals| totals.objects),
         logical_bytes: totals.map(|totals| totals.logical_bytes),

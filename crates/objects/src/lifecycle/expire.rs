@@ -21,9 +21,9 @@ const BATCH: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Expire {
-    pub(super) key: Bytes,
-    pub(super) rules: Lifecycle,
-    pub(super) target: Target,
+    pub key: Bytes,
+    pub rules: Lifecycle,
+    pub target: Target,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -5,4 +5,6 @@ mod pass;
 mod rule;
 
 pub use expire::Expire;
+#[cfg(test)]
+pub use expire::Target;
 pub use rule::{Expiration, Filter, FilterForm, Lifecycle, Noncurrent, Rule};

@@ -4,11 +4,14 @@ mod agreement;
 mod catalog;
 mod cluster;
 mod formats;
+mod lifecycle;
 mod listings;
+mod locks;
 mod losses;
 mod objects;
 mod permits;
 mod uploads;
+mod versions;
 mod world;
 
 use std::sync::Arc;
@@ -124,6 +127,15 @@ impl Store {
 
 fn key(name: &str) -> Bytes {
     Bytes::copy_from_slice(name.as_bytes())
+}
+
+/// It has no action yet.
+fn rule(prefix: &str) -> Rule {
+    Rule {
+        enabled: true,
+        filter: Filter { prefix: Some(prefix.into()), ..Filter::default() },
+        ..Rule::default()
+    }
 }
 
 fn key_pair(name: &str) -> KeyPair {

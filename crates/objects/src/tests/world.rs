@@ -3,7 +3,7 @@
 //! Every call of a node takes a seeded time, and none is made or answered while the node is frozen.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use onefold_block::{
@@ -11,11 +11,13 @@ use onefold_block::{
     Recovered, Result, Tenure, Topic,
 };
 use onefold_control::{Change, Claim, Control, NodeInfo, State};
+use onefold_env::Clock;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, advance, sleep, timeout};
 
 use super::*;
+use crate::timestamp::DAY;
 
 pub struct World {
     pub blocks: MemoryStore,
@@ -24,6 +26,9 @@ pub struct World {
     pub logs: Mutex<BTreeMap<OwnerId, (u64, Vec<Bytes>)>>,
     pub weather: Mutex<Weather>,
     rng: Mutex<fastrand::Rng>,
+    began: Instant,
+    /// The days by which each node's clock is ahead.
+    shifts: Mutex<BTreeMap<NodeId, i64>>,
     frozen: watch::Sender<Vec<NodeId>>,
     handlers: Mutex<BTreeMap<NodeId, Arc<dyn Handler>>>,
 }
@@ -38,7 +43,7 @@ pub struct Weather {
 
 impl World {
     pub fn new(seed: u64) -> Arc<Self> {
-        let (blocks, state, logs, weather, frozen, handlers) = Default::default();
+        let (blocks, state, logs, weather, frozen, handlers, shifts) = Default::default();
         Arc::new(Self {
             blocks,
             state,
@@ -46,6 +51,8 @@ impl World {
             weather,
             frozen,
             handlers,
+            shifts,
+            began: Instant::now(),
             rng: fastrand::Rng::with_seed(seed).into(),
         })
     }
@@ -56,6 +63,7 @@ impl World {
             (watch::Sender::new(self.state.borrow().clone()), Env::simulated(self.rng.lock().u64(..)));
         let port = Arc::new(Port { world: self.clone(), node, known });
         tokio::spawn(port.clone().follow());
+        let env = Env { clock: port.clone(), ..env };
         let merge_interval = Duration::from_millis(700);
         let config = Config { node, log_bytes: 8 << 20, cache_bytes: 8 << 20, merge_interval, balance };
         let (blocks, world) = (Arc::new(self.blocks.clone()), self.clone());
@@ -93,6 +101,21 @@ impl World {
     pub fn wake(&self, node: NodeId) {
         self.frozen.send_modify(|frozen| frozen.retain(|&other| other != node));
         self.set_up(node, true);
+    }
+
+    /// It began at 8 in the morning.
+    pub fn true_time(&self) -> Timestamp {
+        Timestamp(1_800_000_000_000) + self.began.elapsed()
+    }
+
+    pub fn shift_clock(&self, node: NodeId, days: i64) {
+        *self.shifts.lock().entry(node).or_default() += days;
+    }
+
+    /// Then leaves the nodes time to compare their clocks and to apply their rules.
+    pub async fn pass_days(&self, days: u64) {
+        advance(Duration::from_millis(days * DAY)).await;
+        sleep(Duration::from_secs(20)).await;
     }
 
     /// The owner of each range, in key order.
@@ -145,6 +168,13 @@ impl Port {
         let outcome = act(&self.world);
         self.world.travel(self.node).await;
         outcome
+    }
+}
+
+impl Clock for Port {
+    fn now(&self) -> SystemTime {
+        let days = self.world.shifts.lock().get(&self.node).copied().unwrap_or(0);
+        Timestamp(self.world.true_time().0.saturating_add_signed(days * DAY as i64)).into()
     }
 }
 
