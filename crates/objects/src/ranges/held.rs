@@ -71,9 +71,12 @@ impl Held {
     }
 
     /// Call it once the snapshot or the lock is taken, so that raising the floor and draining the map leave
-    /// no request in between.
+    /// no request in between. A later version raises the floor, so that no key goes back to earlier terms.
     pub fn admit(&self, version: u64) -> Result<(), Miss> {
         let floor = self.floor.load(Ordering::SeqCst);
+        if version > floor {
+            self.floor.fetch_max(version, Ordering::SeqCst);
+        }
         if version < floor { Err(Miss::Stale(floor)) } else { Ok(()) }
     }
 

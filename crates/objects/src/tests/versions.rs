@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use onefold_control::Change;
 
 use super::*;
+use crate::checked::Checked;
+use crate::ranges::Miss;
+use crate::update::{self, Update};
 use crate::version::{delete_marker, value};
 
 impl Store {
@@ -166,6 +169,7 @@ async fn no_id_comes_twice_under_an_heir_with_a_slower_clock() {
     let (kept, deleted) = (heir.put("key", b"1").await, heir.put("key", b"2").await);
     heir.delete("key", Some(deleted.id)).await.unwrap();
     world.freeze(NodeId(0)).await;
+    assert_eq!(heir.get("key").await.unwrap().summary, kept);
 
     let later = [heir.put("key", b"3").await.id, heir.put("key", b"4").await.id];
     assert_eq!(world.owners(), [NodeId(1)]);
@@ -244,4 +248,17 @@ async fn an_old_version_never_passes_for_a_newer_one_that_was_lost() {
     let written = store.put("key", b"again").await;
     assert_eq!(store.get("key").await.unwrap().summary, written);
     assert!(store.objects.inventory().await.unwrap().has_versions(store.bucket.id).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_versioning_is_being_enabled_no_unversioned_write_follows_a_versioned_one() {
+    let store = Store::new().await;
+    let version = store.objects.ranges.catch_up().await.unwrap();
+    let delete = async |version, bucket: &Bucket| {
+        let update = Update { key: key("key"), change: update::Change::Delete(Removal::default()) };
+        store.objects.ranges.call(&Checked::of_store(version, bucket, update)).await
+    };
+    let enabled = Bucket { versioning: Versioning::Enabled, ..Bucket::clone(&store.bucket) };
+    delete(version + 1, &enabled).await.unwrap();
+    assert!(matches!(delete(version, &store.bucket).await, Err(Miss::Stale(_))));
 }
