@@ -1,6 +1,6 @@
 //! What the store cannot do, it says so: nothing is accepted and then ignored.
 
-use onefold_harness::{Request, content_md5};
+use onefold_harness::Request;
 
 use crate::fixture::{Bucket, with_document};
 
@@ -14,18 +14,13 @@ async fn unbuilt_operations_are_not_implemented() {
             "<VersioningConfiguration><MfaDelete>Enabled</MfaDelete></VersioningConfiguration>",
         ),
         ("old", "restore", "<RestoreRequest/>"),
-        ("", "policy", r#"{"Version":"2012-10-17","Statement":[]}"#),
     ] {
         bucket
             .send(with_document(Request::put(key).query(resource, ""), document))
             .await
             .fails(501, "NotImplemented");
     }
-    for request in [
-        Request::put("old").query("acl", "").header("x-amz-acl", "public-read"),
-        Request::get("old").query("torrent", ""),
-        Request::get("").query("website", ""),
-    ] {
+    for request in [Request::get("old").query("torrent", ""), Request::get("").query("website", "")] {
         bucket.send(request).await.fails(501, "NotImplemented");
     }
     bucket.assert_old_stands().await;
@@ -35,16 +30,8 @@ async fn unbuilt_operations_are_not_implemented() {
 async fn unbuilt_headers_are_not_implemented_on_any_write() {
     let bucket = Bucket::with_old().await;
     bucket.put("source", "new").await;
-    let key_md5 = content_md5(&[0; 32]);
     let cases: [&[(&str, &str)]; _] = [
-        &[("x-amz-server-side-encryption", "AES256")],
-        &[
-            ("x-amz-server-side-encryption-customer-algorithm", "AES256"),
-            ("x-amz-server-side-encryption-customer-key", "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="),
-            ("x-amz-server-side-encryption-customer-key-md5", &key_md5),
-        ],
-        &[("x-amz-acl", "public-read")],
-        &[("x-amz-grant-read", "id=someone")],
+        &[("x-amz-checksum-xxhash64", "AAAAAAAAAAA=")],
         &[("x-amz-storage-class", "GLACIER")],
         &[("x-amz-website-redirect-location", "/elsewhere")],
     ];
@@ -70,10 +57,9 @@ async fn an_append_is_not_taken_for_an_overwrite() {
 async fn a_bucket_is_not_made_without_what_was_asked_for() {
     let bucket = Bucket::new().await;
     bucket.send(Request::delete("")).await.has_status(204);
-    for (name, value) in [("x-amz-bucket-namespace", "account-regional"), ("x-amz-acl", "public-read")] {
-        bucket.send(Request::put("").header(name, value)).await.fails(501, "NotImplemented");
-        bucket.send(Request::head("")).await.has_status(404);
-    }
+    let request = Request::put("").header("x-amz-bucket-namespace", "account-regional");
+    bucket.send(request).await.fails(501, "NotImplemented");
+    bucket.send(Request::head("")).await.has_status(404);
 }
 
 #[tokio::test]
@@ -85,7 +71,7 @@ async fn a_version_id_never_means_the_current_object() {
         Request::delete("old").query("versionId", "other"),
         copy,
     ] {
-        bucket.send(request).await.fails_with_one_of(&[(501, "NotImplemented"), (400, "InvalidArgument")]);
+        bucket.send(request).await.fails(400, "InvalidArgument");
     }
     let batch = "<Delete><Object><Key>old</Key><VersionId>other</VersionId></Object></Delete>";
     bucket.send(with_document(Request::post("").query("delete", ""), batch)).await;
