@@ -20,13 +20,9 @@ async fn a_disk_is_added_from_afar_and_a_removed_node_exits_and_stays_out() {
     };
     let id = added_id(&operator.json(&["disk", "add", "storage-1", &added]));
 
-    // Two nodes claim to survive nothing, so no status tells when the log has taken in the third disk.
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
-
     // It loses its only listed disk, and so half of its register: once while it runs, and once while it is down.
     cluster[1].wipe();
     assert_eq!(added_id(&operator.json(&["disk", "add", "storage-1", &listed])), id);
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     cluster[1].process().kill();
     cluster[1].wipe();
     cluster[1].respawn();

@@ -10,8 +10,8 @@ use super::{BUCKET, TURN, get, put};
 
 /// The sizes of each node's disks, in units. The even nodes leave again.
 const NODES: [&[usize]; 8] = [&[4], &[2, 2], &[3], &[3, 1], &[1, 1], &[4], &[4], &[3]];
-/// A disk can hold its old share and its new one at once, as it may have to while every run is recoded.
-const UNIT: usize = 56 * MIB;
+/// The disks end nearly half full, so the smallest cannot hold their old shares and their new ones at once.
+const UNIT: usize = 28 * MIB;
 const OBJECT: usize = 256 * KIB;
 
 async fn archive(client: &Client, keys: std::ops::Range<u64>) {
@@ -75,8 +75,7 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     let status = operator.json(&["wait"]);
     let percents = fullness(&status);
     eprintln!("the disks are this full: {percents:.1?}");
-    // Within 3 points, were the fullest half full.
-    assert!(percents.len() == 6 && 50.0 * (1.0 - percents[0] / percents[5]) <= 3.0, "{percents:?}");
+    assert!(percents.len() == 6 && percents[0] > 40.0 && percents[5] - percents[0] <= 3.0, "{percents:?}");
     assert!(status["health"] == "healthy" && status["survives"]["nodes"] == 1, "{status}");
 
     let since = Instant::now();

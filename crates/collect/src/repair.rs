@@ -22,6 +22,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// While one stretch waits for its reads, the other writes.
 const STRETCHES_AT_ONCE: usize = 2;
+/// Moves leave each disk a half of the mean leeway, and then less whenever they stall.
+const LEEWAY_PARTS: [u64; 3] = [2, 8, u64::MAX];
+/// A pass has stalled if it settled no more than this part of what it passed over.
+const STALLED_AT: u64 = 8;
 
 /// What a survey depends on, apart from the runs.
 type Conditions = (u64, BTreeSet<DiskId>);
@@ -112,7 +116,7 @@ impl Surveyor {
         while let Some(margin) = margins.next() {
             // The nearer to loss, the less it gives way to clients.
             let rest = rest.min(if let Margin::Exposed(disks) = margin { 1 + 2 * disks } else { u32::MAX });
-            last = self.pass(Pass::Settle(margins.peek().map_or(Margin::Safe, |_| margin)), rest).await?;
+            last = self.settle(margins.peek().map_or(Margin::Safe, |_| margin), rest).await?;
         }
         let state = control.state();
         if waits_for_disk(&state, &self.survey.absent) {
@@ -138,6 +142,22 @@ impl Surveyor {
         Ok(())
     }
 
+    /// The runs that are passed over find room once others have left their disks.
+    async fn settle(&self, margin: Margin, rest: u32) -> Result<Tally> {
+        for parts in LEEWAY_PARTS {
+            loop {
+                let leeway = self.collector.parts.engine.mean_leeway().await.divided_by(parts);
+                let tally = self.pass(Pass::Settle(margin, Some(leeway)), rest).await?;
+                if tally.deferred == 0 {
+                    return Ok(tally);
+                } else if tally.bytes.values().sum::<u64>() <= tally.deferred / STALLED_AT {
+                    break;
+                }
+            }
+        }
+        self.pass(Pass::Settle(margin, None), rest).await
+    }
+
     /// No task is sent twice: the first might still be discarding what the second counts on.
     async fn pass(&self, pass: Pass, rest: u32) -> Result<Tally> {
         let (mut work, tally) =
@@ -148,7 +168,7 @@ impl Surveyor {
             self.collector.ask(node, &task).await
         };
         let take = |step: Tally| {
-            if let Pass::Settle(_) = pass {
+            if let Pass::Settle(..) = pass {
                 self.advance(&step);
             }
             tally.lock().add(step);

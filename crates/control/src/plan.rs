@@ -66,7 +66,7 @@ impl State {
 
     pub(crate) fn next_course(&self, failed: &BTreeSet<DiskId>) -> Course {
         let (cluster, course, in_force) = (self.cluster(), &self.map.course, self.layout());
-        let is_leaving = |disk: &DiskId| self.disks.get(disk).is_some_and(|disk| disk.leaving);
+        let is_leaving = |disk: &DiskId| self.is_going(*disk);
         let usual = match &course.usual {
             // The stand-ins of disks that will not be back are as good as any other homes.
             Some(usual) if !course.failed.iter().all(is_leaving) => self.layout_of(usual),

@@ -55,7 +55,7 @@ impl State {
         self.members.get(&node).is_some_and(|member| member.report.can_vote)
     }
 
-    pub(crate) fn is_up(&self, node: NodeId) -> bool {
+    pub fn is_up(&self, node: NodeId) -> bool {
         self.nodes.get(&node).is_some_and(|info| info.up)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 use onefold_block::{Generation, OwnerId, RecordNumber, Result, RunId};
-use onefold_derrick::Class;
+use onefold_derrick::{COMPONENTS, Class};
 use serde::{Deserialize, Serialize};
 
 use crate::{Floor, Payload};
@@ -29,6 +29,8 @@ pub struct Shape {
     pub body_len: u32,
     pub manifest_len: u32,
     pub manifest_checksum: u32,
+    /// The [`Payload::digest`] of each fragment, and then zeros.
+    pub digests: [u32; COMPONENTS],
 }
 
 impl Shape {

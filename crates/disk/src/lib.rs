@@ -26,5 +26,5 @@ mod tests;
 pub use api::{Check, Disk, Fragment, FragmentHead, FragmentKey, LogId, LogTail, Purpose, Shape, Usage};
 pub use floor::Floor;
 pub use label::Label;
-pub use local::{LocalDisk, Options, SegmentId};
+pub use local::{LocalDisk, Options, SegmentId, full_margin};
 pub use payload::{PAGE, Payload, checksum};

@@ -19,6 +19,11 @@ impl Payload {
     pub fn new(bytes: Bytes) -> Self {
         Self { checksums: bytes.chunks(PAGE).map(checksum).collect(), bytes }
     }
+
+    /// One checksum over those of the pages.
+    pub fn digest(&self) -> u32 {
+        checksum(&self.checksums.iter().flat_map(|sum| sum.to_le_bytes()).collect::<Vec<_>>())
+    }
 }
 
 /// Whether `bytes`, which start at a page, match the first of `checksums`.

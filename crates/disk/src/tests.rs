@@ -49,6 +49,7 @@ fn fragment(position: u64, bytes: Bytes) -> Fragment {
         body_len: len,
         manifest_len,
         manifest_checksum,
+        digests: [0; _],
     };
     Fragment { head: FragmentHead { key: key(position), shape }, payload: Payload::new(bytes) }
 }

@@ -16,7 +16,17 @@ impl Allowance {
     }
 
     /// A job that is larger than the allowance runs alone.
-    pub async fn admit(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
-        self.free.acquire_many(bytes.div_ceil(UNIT).min(self.whole) as u32).await.ok()
+    pub async fn admit(&self, bytes: usize) -> Admission<'_> {
+        Admission(self.free.acquire_many(bytes.div_ceil(UNIT).min(self.whole) as u32).await.ok())
+    }
+}
+
+pub(crate) struct Admission<'a>(Option<SemaphorePermit<'a>>);
+
+impl Admission<'_> {
+    pub fn shrink_to(&mut self, bytes: usize) {
+        if let Some(permit) = &mut self.0 {
+            drop(permit.split(permit.num_permits().saturating_sub(bytes.div_ceil(UNIT))));
+        }
     }
 }

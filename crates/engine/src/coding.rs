@@ -6,7 +6,7 @@ use bytes::Bytes;
 use onefold_block::{ALIGN, Buffer, Error, Result};
 use onefold_derrick::{COMPONENTS, Class, Plan};
 use onefold_disk::{PAGE, Payload, Shape, checksum};
-use reed_solomon_erasure::galois_8::{ReedSolomon, mul_slice_xor};
+use reed_solomon_erasure::galois_8::{ReedSolomon, mul_slice, mul_slice_xor};
 
 /// Longer fragments are padded so that the disk can write them from where they lie.
 const ALIGNED_FROM: usize = 128 << 10;
@@ -32,7 +32,7 @@ pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
     let least = body_len.div_ceil(plan.data);
     let len = if least >= ALIGNED_FROM { least.next_multiple_of(ALIGN) } else { least };
     let manifest = body.pieces.last().map_or(&[][..], |manifest| manifest);
-    let shape = Shape {
+    let mut shape = Shape {
         class: body.class,
         data: plan.data as u8,
         parity: (plan.homes.len() - plan.data) as u8,
@@ -40,6 +40,7 @@ pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
         body_len: body_len as u32,
         manifest_len: manifest.len() as u32,
         manifest_checksum: checksum(manifest),
+        digests: [0; _],
     };
 
     let mut fragments: Vec<_> = (0..shape.fragments()).map(|_| Buffer::new(len)).collect();
@@ -55,7 +56,9 @@ pub fn encode(body: &Body, plan: &Plan) -> Result<(Shape, Vec<Payload>)> {
         checksums.iter_mut().zip(&pages).for_each(|(sums, page)| sums.push(checksum(page)));
     }
     let payload = |(fragment, checksums): (Buffer, _)| Payload { bytes: fragment.freeze(), checksums };
-    Ok((shape, fragments.into_iter().zip(checksums).map(payload).collect()))
+    let payloads: Vec<_> = fragments.into_iter().zip(checksums).map(payload).collect();
+    shape.digests.iter_mut().zip(&payloads).for_each(|(digest, payload)| *digest = payload.digest());
+    Ok((shape, payloads))
 }
 
 /// Reads through a body's pieces, and then zeros.
@@ -86,6 +89,22 @@ impl<'a> Source<'a> {
 
 /// A range of fragment `wanted`, from the same range of as many other fragments as the code has data.
 pub fn decode(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Bytes> {
+    decode_pages(shape, wanted, others, |_| ())
+}
+
+/// The same for whole fragments. Each page is summed while it is in the cache.
+pub fn rebuild(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Payload> {
+    let mut checksums = Vec::new();
+    let bytes = decode_pages(shape, wanted, others, |page| checksums.push(checksum(page)))?;
+    Ok(Payload { bytes, checksums })
+}
+
+fn decode_pages(
+    shape: &Shape,
+    wanted: u8,
+    others: &[(u8, Bytes)],
+    mut take: impl FnMut(&[u8]),
+) -> Result<Bytes> {
     // The code is linear, so decoding unit vectors gives the weight of each of the others.
     let mut weights = vec![None; shape.fragments()];
     for (at, (index, _)) in others.iter().enumerate() {
@@ -99,10 +118,11 @@ pub fn decode(shape: &Shape, wanted: u8, others: &[(u8, Bytes)]) -> Result<Bytes
 
     let mut decoded = Buffer::new(others.first().map_or(0, |(_, bytes)| bytes.len()));
     for (start, page) in (0..).step_by(PAGE).zip(decoded.chunks_mut(PAGE)) {
-        page.fill(0);
-        for (&weight, (_, bytes)) in weights.iter().zip(others) {
-            mul_slice_xor(weight, &bytes[start..][..page.len()], page);
+        for (at, (&weight, (_, bytes))) in weights.iter().zip(others).enumerate() {
+            let multiply = if at == 0 { mul_slice } else { mul_slice_xor };
+            multiply(weight, &bytes[start..][..page.len()], page);
         }
+        take(page);
     }
     Ok(decoded.freeze())
 }
@@ -139,6 +159,16 @@ mod tests {
                 (0..).zip(fragments.clone()).filter(|(index, _)| *index != wanted).collect();
             rng.shuffle(&mut others);
             assert!(decode(&shape, wanted, &others[..data]).unwrap() == fragments[usize::from(wanted)]);
+
+            let is_right = |others: &[_]| {
+                rebuild(&shape, wanted, others).unwrap().digest() == shape.digests[usize::from(wanted)]
+            };
+            assert!(is_right(&others[..data]));
+            let (_, source) = &mut others[rng.usize(..data)];
+            let mut rotten = source.to_vec();
+            rotten[rng.usize(..source.len())] ^= 1 << rng.u8(..8);
+            *source = rotten.into();
+            assert!(!is_right(&others[..data]));
         }
     }
 

@@ -85,6 +85,7 @@ impl Engine {
         let repairing = state.upkeep.wanted > state.upkeep.done
             || state.is_replanning()
             || state.disks.values().any(|disk| disk.leaving)
+            || view.has_log_to_move()
             || !self.0.damaged.lock().is_empty()
             || self.0.irregular.is_pending();
         let is_spare = |disk| usage.contains_key(disk) || state.map.vacated.contains(disk);

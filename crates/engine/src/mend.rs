@@ -72,7 +72,7 @@ impl Engine {
 
     async fn rewrite(&self, view: &View, generations: &[Spread]) -> Result<Found> {
         let Some(need) = view.need(generations) else { return Ok(Found::Undecodable) };
-        let kept = self.recode(view, generations, need.best, &need.plan).await?;
+        let kept = self.recode(view, generations, need.best, &need.plan, None).await?;
         self.0.counters.runs_repaired.fetch_add(1, Relaxed);
         self.supersede(view, generations, &kept).await.map(|()| Found::Sound)
     }

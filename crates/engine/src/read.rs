@@ -193,7 +193,7 @@ impl Engine {
         range: Range<u32>,
     ) -> Result<Bytes> {
         self.0.counters.decoded_reads.fetch_add(1, Relaxed);
-        let others = match self.read_others(view, spread, wanted, range.clone()).await {
+        let others = match self.read_others(view, spread, wanted, range.clone(), Check::Disk).await {
             // Several fragments may be damaged in different places, and each page still be decodable.
             Err(_)
                 if split(range.clone(), PAGE as u32).count() > 1
@@ -217,18 +217,19 @@ impl Engine {
     }
 
     /// The range of just enough other fragments, asking one more whenever one fails or lags.
-    async fn read_others(
+    pub(crate) async fn read_others(
         &self,
         view: &View,
         spread: &Spread,
         wanted: u8,
         range: Range<u32>,
+        check: Check,
     ) -> Result<Vec<(u8, Bytes)>> {
         let needed = usize::from(spread.shape.data);
         let indexes = (0..spread.shape.fragments() as u8).filter(|&index| index != wanted);
         let mut spares =
             indexes.filter_map(|index| Some((index, spread.holder(index, view)?))).map(|holder| {
-                let read = self.read_fragment(view, spread, holder, range.clone(), Check::Disk);
+                let read = self.read_fragment(view, spread, holder, range.clone(), check);
                 async move { read.await.map(|bytes| (holder.0, bytes)) }
             });
         let mut reading: FuturesUnordered<_> = spares.by_ref().take(needed).collect();

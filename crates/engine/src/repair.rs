@@ -7,35 +7,14 @@ use futures::future::try_join_all;
 use onefold_block::record::Record;
 use onefold_block::{Error, Result};
 use onefold_derrick::{Choice, Home, Plan};
-use onefold_disk::{Check, Payload, Purpose};
+use onefold_disk::{Check, Purpose};
 
 use crate::Engine;
 use crate::coding::Body;
 use crate::fleet::View;
 use crate::layout::{Layout, Spread};
 use crate::need::{Matching, Need};
-
-impl View {
-    /// A recoding that one full disk refuses would leave its fragments on all the others, at every attempt.
-    /// One that shrinks a disk's part may use the room that is kept from clients, once.
-    async fn check_room(&self, plan: &Plan, generations: &[Spread], best: &Spread) -> Result<()> {
-        let check = async |home: &Home| {
-            let fragments = plan.homes.iter().filter(|other| *other == home).count() as u64;
-            let needed = fragments * u64::from(best.shape.body_len).div_ceil(plan.data as u64);
-            let held = best.holders.iter().filter(|(_, holder)| holder == home).count() as u64;
-            let shrinks = generations.len() == 1 && needed <= held * u64::from(best.shape.fragment_len);
-            match shrinks || self.disk(home.disk)?.usage().await?.free_bytes > needed {
-                true => Ok(()),
-                false => Err(Error::Full),
-            }
-        };
-        try_join_all(plan.homes.iter().map(check).collect::<Vec<_>>()).await.map(drop)
-    }
-
-    fn is_leaving(&self, home: &Home) -> bool {
-        self.state.disks.get(&home.disk).is_some_and(|disk| disk.leaving)
-    }
-}
+use crate::room::Leeway;
 
 impl Engine {
     /// Writes what the run lacks, and returns the fragments to keep. `generations` are highest first.
@@ -44,18 +23,19 @@ impl Engine {
         view: &View,
         generations: &[Spread],
         need: &Need<'_>,
+        leeway: Option<Leeway>,
     ) -> Result<Spread> {
         let Need { best, plan, matching } = need;
         let supplied = match matching {
-            Some(matching) => self.fill(view, best, matching).await,
-            None => self.recode(view, generations, best, plan).await,
+            Some(matching) => self.fill(view, best, matching, leeway).await,
+            None => self.recode(view, generations, best, plan, leeway).await,
         };
         let Err(Error::Damaged(why)) = &supplied else { return supplied };
         // A disk that is down may have the pages that are damaged here.
         let is_awaited = |home: &Home| !view.is_up(home) && !view.state.is_gone(home.disk);
         if !view.state.holders(best.run.position).iter().any(is_awaited) {
             self.salvage(view, generations, best).await
-        } else if best.holders.iter().any(|(_, home)| view.is_leaving(home)) {
+        } else if best.holders.iter().any(|(_, home)| view.state.is_going(home.disk)) {
             Err(Error::Unavailable(format!(
                 "{why}; bring back the disks that are down, or remove them by force"
             )))
@@ -64,19 +44,32 @@ impl Engine {
         }
     }
 
-    /// Each fragment is copied if some disk has it, and decoded if none does.
-    async fn fill(&self, view: &View, best: &Spread, matching: &Matching) -> Result<Spread> {
-        let fill = async |&(index, home): &(u8, Home)| {
-            let bytes = self.read_piece(view, best, index, 0..best.shape.fragment_len, Check::Disk).await?;
-            let payload = self.0.env.cpu.run_sized(bytes.len(), || Payload::new(bytes)).await;
-            // Moves must not take the room that merges need. A new disk gets what its predecessor had.
-            let is_refill = view.state.disks.get(&home.disk).is_some_and(|disk| disk.refilling);
-            let purpose = if is_refill { Purpose::Upkeep } else { Purpose::Client };
-            view.put(best, home, vec![(index, payload)], purpose).await
+    async fn fill(
+        &self,
+        view: &View,
+        best: &Spread,
+        matching: &Matching,
+        leeway: Option<Leeway>,
+    ) -> Result<Spread> {
+        let (gaps, away): (Vec<_>, Vec<_>) = matching.gaps.iter().partition(|(_, home)| view.is_up(home));
+        let written = gaps.len() * best.shape.fragment_len as usize;
+        let mut admission = self.0.repairing.admit(best.shape.body_len as usize + written).await;
+        view.require_room_to_fill(&gaps, best, leeway).await?;
+        let fragments =
+            self.rebuild(view, best, &gaps.iter().map(|&(index, _)| index).collect::<Vec<_>>()).await?;
+        // While it waits for a sync, others read, and so share the next.
+        admission.shrink_to(written);
+        let put = |&(index, home): &(u8, Home)| {
+            // Moves must not take the room that merges need.
+            let purpose = if view.is_refilling(&home) { Purpose::Upkeep } else { Purpose::Client };
+            view.put(
+                best,
+                home,
+                fragments.iter().filter(|(other, _)| *other == index).cloned().collect(),
+                purpose,
+            )
         };
-        let (reachable, away): (Vec<_>, Vec<_>) =
-            matching.gaps.iter().partition(|(_, home)| view.is_up(home));
-        try_join_all(reachable.into_iter().map(fill).collect::<Vec<_>>()).await?;
+        try_join_all(gaps.iter().map(put).collect::<Vec<_>>()).await?;
         match away.is_empty() {
             true => Ok(Spread { holders: [&matching.kept[..], &matching.gaps].concat(), ..best.clone() }),
             false => Err(Error::Unavailable("a disk of its group is down".into())),
@@ -89,9 +82,11 @@ impl Engine {
         generations: &[Spread],
         best: &Spread,
         plan: &Plan,
+        leeway: Option<Leeway>,
     ) -> Result<Spread> {
         view.require_group(best.run)?;
-        view.check_room(plan, generations, best).await?;
+        let _admission = self.0.repairing.admit(2 * best.shape.body_len as usize).await;
+        view.require_room_to_recode(plan, generations, best, leeway).await?;
         let (end, manifest) = (best.shape.body_len, best.shape.body_len - best.shape.manifest_len);
         let mut pieces = self.read_body(view, best, 0..manifest, Check::Disk).await?.pieces;
         pieces.push(self.read_body(view, best, manifest..end, Check::Disk).await?.slice(manifest..end));
@@ -100,6 +95,7 @@ impl Engine {
 
     /// Rewrites a run without the blocks that are lost, so that the others can move and be protected.
     async fn salvage(&self, view: &View, generations: &[Spread], best: &Spread) -> Result<Spread> {
+        let _admission = self.0.repairing.admit(2 * best.shape.body_len as usize).await;
         let Layout { mut manifest, .. } = self.load_layout(view, best.clone()).await?;
         let mut sound = std::collections::BTreeMap::new();
         for (number, entry) in manifest.entries() {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::fleet::View;
 use crate::layout::Spread;
 use crate::need::Need;
-use crate::{Engine, Span};
+use crate::{Engine, Leeway, Span};
 
 /// The most that one step takes on.
 const STEP_BYTES: u64 = 128 << 20;
@@ -33,8 +33,8 @@ const MANIFESTS_AT_ONCE: usize = 16;
 pub enum Pass {
     /// Reads only the disks' indexes.
     Count,
-    /// Settles the runs of this margin or less.
-    Settle(Margin),
+    /// Settles the runs of this margin or less, but for those that would take from the leeway.
+    Settle(Margin, Option<Leeway>),
     /// Puts every run's blocks in the dedup index.
     Index,
 }
@@ -51,6 +51,8 @@ pub enum Margin {
 pub struct Tally {
     /// The runs that a count found unsettled, or that were settled.
     pub bytes: BTreeMap<Margin, u64>,
+    /// Of the runs that were passed over for the sake of the leeway.
+    pub deferred: u64,
     /// Not counting those that are garbage.
     pub undecodable: u64,
     /// The disks that hold such runs, or garbage, away from their groups. Collection must go on looking there.
@@ -62,6 +64,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, other: Self) {
         other.bytes.into_iter().for_each(|(margin, bytes)| *self.bytes.entry(margin).or_default() += bytes);
+        self.deferred += other.deferred;
         self.undecodable += other.undecodable;
         self.littered.extend(other.littered);
         self.trouble = self.trouble.take().or(other.trouble);
@@ -130,8 +133,8 @@ impl Engine {
                 (Some(Need { best, .. }), Pass::Count) => {
                     *tally.bytes.entry(view.margin(best)).or_default() += u64::from(best.shape.body_len)
                 }
-                (Some(need), Pass::Settle(most)) if view.margin(need.best) > most => {}
-                (Some(need), Pass::Settle(_)) => {
+                (Some(need), Pass::Settle(most, _)) if view.margin(need.best) > most => {}
+                (Some(need), Pass::Settle(..)) => {
                     bytes += u64::from(need.best.shape.body_len);
                     chosen.push((generations, need));
                 }
@@ -142,18 +145,18 @@ impl Engine {
             return Err(Error::Unavailable("a disk has gone down".into()));
         }
 
-        if let Pass::Index = pass {
-            let indexings: Vec<_> = chosen.iter().map(|(_, need)| self.index_run(view, need.best)).collect();
-            stream::iter(indexings).buffer_unordered(MANIFESTS_AT_ONCE).try_collect::<()>().await?;
-        } else {
+        if let Pass::Settle(_, leeway) = pass {
             let settlings: Vec<_> = chosen
                 .iter()
-                .map(|(generations, need)| self.settle(view, survey, generations, need))
+                .map(|(generations, need)| self.settle(view, survey, generations, need, leeway))
                 .collect();
             let mut settlings = stream::iter(settlings).buffer_unordered(RUNS_AT_ONCE);
             while let Some(settled) = settlings.try_next().await? {
                 tally.add(settled);
             }
+        } else {
+            let indexings: Vec<_> = chosen.iter().map(|(_, need)| self.index_run(view, need.best)).collect();
+            stream::iter(indexings).buffer_unordered(MANIFESTS_AT_ONCE).try_collect::<()>().await?;
         }
         Ok((tally, rest))
     }
@@ -165,16 +168,18 @@ impl Engine {
         survey: &Survey,
         generations: &[Spread],
         need: &Need<'_>,
+        leeway: Option<Leeway>,
     ) -> Result<Tally> {
         let (run, bytes) = (need.best.run, need.best.shape.body_len);
-        let permit = self.0.repairing.admit(2 * bytes as usize).await;
-        let kept = self.supply(view, generations, need).await;
-        drop(permit);
+        let kept = self.supply(view, generations, need, leeway).await;
         let kept = match kept.and_then(|kept| view.require_settled(&kept).map(|()| kept)) {
             Ok(kept) => kept,
             // A sweep may be under way, or have missed a disk.
             Err(_) if self.is_dead(run).await => return Ok(view.leave(generations, true)),
             Err(Error::Damaged(_)) => return Ok(view.leave(generations, false)),
+            Err(Error::Full) if leeway.is_some() => {
+                return Ok(Tally { deferred: bytes.into(), ..Tally::default() });
+            }
             Err(error) => return Ok(Tally { trouble: Some(error), ..Tally::default() }),
         };
         let mut surplus = generations.to_vec();

@@ -106,7 +106,7 @@ impl Wire for FragmentHead {
     type Message = proto::FragmentHead;
 
     fn to_wire(&self) -> proto::FragmentHead {
-        let Shape { class, data, parity, fragment_len, body_len, manifest_len, manifest_checksum } =
+        let Shape { class, data, parity, fragment_len, body_len, manifest_len, manifest_checksum, digests } =
             self.shape;
         let class = match class {
             Class::Data => proto::Class::Data,
@@ -121,6 +121,7 @@ impl Wire for FragmentHead {
             body_len,
             manifest_len,
             manifest_checksum,
+            digests: digests.into(),
         }
     }
 
@@ -131,9 +132,11 @@ impl Wire for FragmentHead {
             proto::Class::Tree => Class::Tree,
         };
         let (data, parity): (u8, u8) = (message.data.try_into().ok()?, message.parity.try_into().ok()?);
-        let shape = Shape { class, data, parity, fragment_len, body_len, manifest_len, manifest_checksum };
+        let digests = message.digests.try_into().ok()?;
+        let shape =
+            Shape { class, data, parity, fragment_len, body_len, manifest_len, manifest_checksum, digests };
         let key = FragmentKey::from_wire(message.key?)?;
-        (data > 0 && data.checked_add(parity).is_some()).then_some(Self { key, shape })
+        (data > 0 && usize::from(data) + usize::from(parity) <= digests.len()).then_some(Self { key, shape })
     }
 }
 

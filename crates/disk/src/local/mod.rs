@@ -16,7 +16,8 @@ use onefold_env::{Pool, waking_time};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-pub use plan::SegmentId;
+pub use self::plan::SegmentId;
+pub use self::room::full_margin;
 
 use self::depth::Depth;
 use crate::appender::Appender;

@@ -11,7 +11,7 @@ use crate::appender::Book;
 use crate::segments::Footprint;
 
 /// About what a frame's table takes for a fragment, and for a discard.
-const PUT_BYTES: u64 = 128;
+const PUT_BYTES: u64 = 160;
 const DISCARD_BYTES: u64 = 48;
 /// Bytes that may be copied to free one, and the same on a full disk.
 const PRICE: u64 = 4;

@@ -11,11 +11,15 @@ const HEADROOM: u64 = 64 << 20;
 /// The most that one run puts on a disk.
 const RUN_BYTES: u64 = 8 << 20;
 
+/// A disk with less room than this counts as full. A small one would otherwise be so from the start.
+pub fn full_margin(size: u64) -> u64 {
+    RUN_BYTES.min(size / 4)
+}
+
 impl LocalDisk {
     /// Whether a client's run may not fit. It does not wait for the disk.
     pub fn is_full(&self) -> bool {
-        // A small cap would otherwise be full from the start.
-        let margin = self.0.cap.map_or(RUN_BYTES, |cap| RUN_BYTES.min(cap / 4));
+        let margin = full_margin(self.0.cap.unwrap_or(u64::MAX));
         // The reserve also notices a quota, which the file system's count of free space may not show.
         self.is_up()
             && (self.0.reserve.is_short() || self.room(Purpose::Client).is_ok_and(|room| room < margin))

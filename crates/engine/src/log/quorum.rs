@@ -17,6 +17,21 @@ pub(super) struct Quorum {
     pub disks: Vec<DiskId>,
 }
 
+impl View {
+    /// Whether the owner of some log is about to take it to other disks.
+    pub fn has_log_to_move(&self) -> bool {
+        let (state, lost) = (&self.state, self.state.lost_logs());
+        let held = state
+            .ranges
+            .iter()
+            .filter(|(_, range)| state.is_up(range.owner) && !lost.contains_key(&range.log));
+        held.filter_map(|(_, range)| state.logs.get_key_value(&range.log)).any(|(&owner, log)| {
+            Quorum { log: LogId { owner, generation: log.generation }, disks: log.disks.clone() }
+                .could_be_safer(self)
+        })
+    }
+}
+
 impl Quorum {
     /// Up to 2N+1 disks, taken from each node in turn, and those in service first. A node that is down
     /// keeps its turn: without it another would hold a majority, and losing that one would lose the log.

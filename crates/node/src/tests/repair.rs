@@ -7,7 +7,7 @@ use onefold_block::{DiskId, Error, RunId};
 use onefold_collect::{Finding, Inquiry, Pace};
 use onefold_control::{Alteration, Control};
 use onefold_disk::{Disk, FragmentKey, LocalDisk};
-use onefold_engine::{Pass, Span};
+use onefold_engine::{Margin, Pass, Span};
 use onefold_objects::Role;
 use tokio::time::sleep;
 
@@ -126,7 +126,7 @@ async fn the_runs_with_the_least_left_are_rebuilt_first() {
     let span = Span::deal(&node.control.state(), &[node.storage.node], 1)[&node.storage.node][0];
     let counted = node.engine.survey(&survey, Pass::Count, span).await.unwrap().0.bytes;
     let least = *counted.keys().next().unwrap();
-    node.engine.survey(&survey, Pass::Settle(least), span).await.unwrap();
+    node.engine.survey(&survey, Pass::Settle(least, None), span).await.unwrap();
     let held = fragments(&node).await;
     for (key, _) in &whole {
         let count = held.iter().filter(|(other, _)| other.run == key.run).count();
@@ -135,6 +135,50 @@ async fn the_runs_with_the_least_left_are_rebuilt_first() {
 
     node.engine.begin_survey().await.unwrap();
     assert!(matches!(node.engine.survey(&survey, Pass::Count, span).await, Err(Error::Deposed)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn rot_in_a_source_does_not_reach_the_rebuilt_fragment() {
+    let (mut machine, node) = filled(6).await;
+    drop(node);
+    machine.cut_power();
+    let (name, len) = machine.bays[1].disk.files(".runs").remove(0);
+    (1..50).for_each(|at| machine.bays[1].disk.flip_bit(&name, len / 50 * at + 777));
+    machine.bays[0] = Bay::default();
+    let node = start(&mut machine).await;
+    healed(&node).await;
+    [1, 2].into_iter().for_each(|bay| machine.bays[bay].disk.set_broken(true));
+    sleep(Duration::from_secs(3)).await;
+    assert_whole(&node).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_would_crowd_its_disk_is_passed_over() {
+    let mut machine = Machine::new(1, 6);
+    machine.bays.iter_mut().for_each(|bay| bay.cap = Some(2 << 20));
+    let node = start(&mut machine).await;
+    let client = Client::of(&node).await.unwrap();
+    for key in 0..OBJECTS {
+        client.set(key, Some(noise(key as u64, BYTES))).await.unwrap();
+    }
+    healed(&node).await;
+    let (disk, whole) = (&node.storage.local_disks()[0], fragments(&node).await);
+    disk.discard(keys_on(disk).await, None).await.unwrap();
+
+    // With one disk empty, the mean is more than any can have once all is back.
+    let (survey, mean) = (node.engine.begin_survey().await.unwrap(), node.engine.mean_leeway().await);
+    let span = Span::deal(&node.control.state(), &[node.storage.node], 1)[&node.storage.node][0];
+    let deferred = async |leeway| {
+        let (mut next, mut deferred) = (Some(span), 0);
+        while let Some(span) = next {
+            let (tally, rest) =
+                node.engine.survey(&survey, Pass::Settle(Margin::Safe, Some(leeway)), span).await.unwrap();
+            (next, deferred) = (rest, deferred + tally.deferred);
+        }
+        deferred
+    };
+    assert!((1..(OBJECTS * BYTES / 2) as u64).contains(&deferred(mean).await));
+    assert_eq!((deferred(mean.divided_by(2)).await, fragments(&node).await), (0, whole));
 }
 
 #[tokio::test(start_paused = true)]

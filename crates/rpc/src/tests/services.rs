@@ -28,6 +28,7 @@ fn fragment(position: u64, len: usize) -> Fragment {
         body_len,
         manifest_len,
         manifest_checksum,
+        digests: std::array::from_fn(|at| 14 + at as u32),
     };
     Fragment { head: FragmentHead { key, shape }, payload: Payload::new(pattern(len)) }
 }
