@@ -77,6 +77,7 @@ struct Worker {
     clients: Vec<Client>,
     retries: Retries,
     thinking: Duration,
+    most_kept: usize,
     rng: Rng,
     keys: BTreeMap<String, History>,
 }
@@ -87,7 +88,10 @@ impl Worker {
             // Half the writes replace one of a few keys, and the others stay.
             let key = match self.rng.bool() {
                 true => format!("{}/hot-{}", self.prefix, self.rng.u8(..3)),
-                false => format!("{}/kept-{}", self.prefix, self.keys.len()),
+                false if self.keys.len() < self.most_kept => {
+                    format!("{}/kept-{}", self.prefix, self.keys.len())
+                }
+                false => format!("{}/kept-{}", self.prefix, self.rng.usize(..self.most_kept)),
             };
             progress.acknowledged.fetch_add(self.write(&key).await.into(), Relaxed);
             let older = self.keys.keys().nth(self.rng.usize(..self.keys.len())).unwrap().clone();
@@ -169,15 +173,23 @@ pub struct Load {
 impl Load {
     /// Returns once it is under way.
     pub fn start(clients: Vec<Client>, retries: Retries) -> Self {
-        Self::paced(clients, retries, THINKING)
+        Self::bounded(clients, retries, THINKING, usize::MAX)
     }
 
-    /// Each worker rests this long after each write.
-    pub fn paced(clients: Vec<Client>, retries: Retries, thinking: Duration) -> Self {
+    /// Each worker rests this long after each write, and replaces its kept keys too once it has that many.
+    pub fn bounded(clients: Vec<Client>, retries: Retries, thinking: Duration, most_kept: usize) -> Self {
         let progress = Arc::new(Progress::default());
         let spawn = |number| {
             let (clients, keys) = (clients.clone(), BTreeMap::new());
-            let worker = Worker { prefix: prefix(number), clients, retries, thinking, rng: Rng::new(), keys };
+            let worker = Worker {
+                prefix: prefix(number),
+                clients,
+                retries,
+                thinking,
+                most_kept,
+                rng: Rng::new(),
+                keys,
+            };
             tokio::spawn(worker.run(progress.clone()))
         };
         let load = Self { workers: (0..WORKERS).map(spawn).collect(), progress };

@@ -44,8 +44,8 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     client.send(Request::put(format!("/{BUCKET}"))).await.ok();
     archive(&client, 0..100).await;
 
-    // At the usual pace, the load alone would fill the disks.
-    let load = Load::paced(vec![client.clone()], Retries::Standard, Duration::from_millis(500));
+    // However slow the machine, the load must not fill the disks by itself.
+    let load = Load::bounded(vec![client.clone()], Retries::Standard, Duration::from_millis(500), 20);
     for sizes in &NODES[1..] {
         add(&mut cluster, sizes);
     }
@@ -75,7 +75,7 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
     let status = operator.json(&["wait"]);
     let percents = fullness(&status);
     eprintln!("the disks are this full: {percents:.1?}");
-    assert!(percents.len() == 6 && percents[0] > 40.0 && percents[5] - percents[0] <= 3.0, "{percents:?}");
+    assert!(percents.len() == 6 && percents[0] > 35.0 && percents[5] - percents[0] <= 3.0, "{percents:?}");
     assert!(status["health"] == "healthy" && status["survives"]["nodes"] == 1, "{status}");
 
     let since = Instant::now();

@@ -138,6 +138,8 @@ impl State {
         self.survive = survive.unwrap_or(self.survive);
         disks.retain(|(id, _)| !self.retired.contains(id));
         let successors = self.successors(node, &disks);
+        let unknown: Vec<_> =
+            disks.iter().map(|(id, _)| *id).filter(|id| !self.disks.contains_key(id)).collect();
         for (id, info) in disks {
             let succeeds = successors.values().any(|&successor| successor == id);
             let (refilling, leaving) =
@@ -148,6 +150,10 @@ impl State {
             self.disks.retain(|disk, _| !successors.contains_key(disk));
             self.count_losses(&successors);
             self.succeed(&successors);
+        }
+        // A recovery may have begun from a state older than they are.
+        if self.era() > 0 && !unknown.is_empty() {
+            self.look_on(&unknown);
         }
     }
 

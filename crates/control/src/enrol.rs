@@ -107,7 +107,7 @@ impl Cluster {
     async fn offer(&self, seat: &Seat) -> Result<(), Refusal> {
         let Some(offer) = seat.store.saved().notes.offer.clone() else { return Ok(()) };
         let before = self.ask(Request::Current).await?;
-        if offer.number > before.basis {
+        if offer.reach() > before.basis {
             self.ask_in(seat.era, Request::Commit(Command::Offer(Box::new(State::clone(&offer))))).await?;
             if before.has_reopened_logs() {
                 tracing::error!(

@@ -31,7 +31,7 @@ impl State {
     pub(crate) fn recovered(&self, voter: Voter, random: &Random) -> Self {
         let leap = || LEAP + random.u64() % LEAP;
         let mut state = self.clone();
-        state.basis = self.number;
+        state.basis = self.reach();
         state.number = (self.era() + 1 + random.u64() % MOST_ERAS) << ERA_SHIFT;
         state.incarnation += leap() as u32;
         state.skip_to(Epoch(self.collection.epoch.0 + leap()));
@@ -51,7 +51,7 @@ impl State {
     /// Takes what it still can from the last state that a late survivor saw of an earlier era: the whole
     /// table of ranges if no log has been opened since the recovery, and else each log that has not.
     pub(crate) fn take_in(&mut self, offered: &Self) {
-        if offered.number > self.basis {
+        if offered.reach() > self.basis {
             let is_ahead = |(id, log): (&OwnerId, &LogState)| {
                 offered.logs.get(id).is_some_and(|theirs| progress(log) > progress(theirs))
             };
@@ -71,7 +71,9 @@ impl State {
                 self.logs.insert(log, offered.logs[&log].clone());
                 self.orphan(log);
             }
-            self.basis = offered.number;
+            self.losses.add_gaps(offered.losses.gaps.clone());
+            self.losses.accepted = self.losses.accepted.max(offered.losses.accepted);
+            self.basis = offered.reach();
             self.doubt_map();
         }
         // Only a rival recovery has got this far.
@@ -80,6 +82,11 @@ impl State {
             self.skip_to(offered.collection.epoch);
         }
         self.number += 1;
+    }
+
+    /// The latest state whose logs it knows. A recovery that has opened none knows no more than its basis.
+    pub(crate) fn reach(&self) -> u64 {
+        if self.era() > 0 && !self.has_reopened_logs() { self.basis } else { self.number }
     }
 
     pub(crate) fn has_reopened_logs(&self) -> bool {
@@ -161,6 +168,21 @@ mod tests {
         assert!(!state.collection.honours(1, later.collection.open));
         let tenure = stale.ranges.holding(b"a").unwrap().tenure;
         assert!(state.apply(Change::ClaimLog { owner: OwnerId(0), claim: Claim::Tenure(tenure) }).is_err());
+    }
+
+    #[test]
+    fn a_late_survivor_is_heard_after_two_recoveries_and_brings_what_was_given_up() {
+        let stale = two_ranges();
+        let mut later = stale.clone();
+        let merged = reopen(&mut later, b"a");
+        later.losses.gaps.push(b"b".to_vec()..b"c".to_vec());
+        later.losses.accepted = 1;
+
+        let first = recovered(&stale);
+        let mut state = recovered(&first);
+        state.take_in(&first);
+        state.take_in(&later);
+        assert_eq!((state.logs[&merged.log].first, &state.losses), (merged.next, &later.losses));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What is known to be lost beyond repair, and what the operator has given up.
 //!
 //! Each step of giving up is conditional on the disks that the cluster had when the damage was seen, so a
-//! later failure is never accepted with it.
+//! later removal is never accepted with it. What a disk that is merely down may hold never counts as damaged.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -66,7 +66,7 @@ impl Losses {
         from < to && self.gaps.get(next).is_some_and(|gap| *gap.start < *to)
     }
 
-    fn add_gaps(&mut self, gaps: Vec<Range<Vec<u8>>>) {
+    pub(crate) fn add_gaps(&mut self, gaps: Vec<Range<Vec<u8>>>) {
         let mut all = [std::mem::take(&mut self.gaps), gaps].concat();
         all.sort_by(|a, b| a.start.cmp(&b.start));
         self.join_gaps(all, |_, before, gap| gap.start <= before.end);

@@ -109,8 +109,14 @@ impl State {
 
     /// For a state that may be behind the disks. Reads and the next survey look on all of them.
     pub fn doubt_map(&mut self) {
-        self.map.set_former(|_| self.disks.keys().copied().collect());
-        self.map.vacated.clear();
+        self.look_on(&self.disks.keys().copied().collect::<Vec<_>>());
+    }
+
+    /// Any run may have fragments on these disks.
+    pub(crate) fn look_on(&mut self, disks: &[DiskId]) {
+        let before = self.map.clone();
+        self.map.set_former(|position| before.holders(position).chain(disks.iter().copied()).collect());
+        self.map.vacated.retain(|disk| !disks.contains(disk));
         self.remapped();
     }
 

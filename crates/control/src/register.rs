@@ -18,6 +18,9 @@ const LEAP: u64 = 1 << 24;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Copy {
+    /// The number of the cluster's state when the register was made. One made on blank disks has no ballots
+    /// to leap from, and outranks an earlier one by this.
+    origin: u64,
     promised: u64,
     /// The ballot of the start that wrote the value, and that start's count of writes.
     written: (u64, u64),
@@ -89,9 +92,11 @@ impl Register {
     }
 
     /// Makes a register of `disks` alone. It is never empty, which would pass for a node in no cluster.
-    pub async fn reset(disks: Vec<LocalDisk>, value: Vec<u8>) -> Result<Self, RegisterError> {
+    pub async fn reset(disks: Vec<LocalDisk>, value: Vec<u8>, origin: u64) -> Result<Self, RegisterError> {
         let copies = copies(&disks)?;
-        Self::take_over(disks, copies, Copy { value: Some(value), ..Copy::default() }, &[], LEAP).await
+        let origin = origin.max(newest(&copies).origin);
+        Self::take_over(disks, copies, Copy { origin, value: Some(value), ..Copy::default() }, &[], LEAP)
+            .await
     }
 
     async fn take_over(
@@ -209,7 +214,12 @@ fn copies(disks: &[LocalDisk]) -> Result<Vec<Option<Copy>>, RegisterError> {
 }
 
 fn newest(copies: &[Option<Copy>]) -> Copy {
-    copies.iter().flatten().max_by_key(|copy| (copy.written, copy.has_word)).cloned().unwrap_or_default()
+    copies
+        .iter()
+        .flatten()
+        .max_by_key(|copy| (copy.origin, copy.written, copy.has_word))
+        .cloned()
+        .unwrap_or_default()
 }
 
 fn witnesses(disks: &[LocalDisk], copies: &[Option<Copy>], members: &BTreeSet<DiskId>) -> usize {

@@ -93,7 +93,7 @@ impl Cluster {
                 let basis = if state.number > basis.number { &state } else { basis };
                 let recovered = Arc::new(basis.recovered(fresh.voter, &self.random));
                 let saved = fresh.founding(recovered.clone());
-                let register = Register::reset(staying, saved.encode()).await?;
+                let register = Register::reset(staying, saved.encode(), saved.seen.number).await?;
                 self.link.learn(&recovered);
                 (register, saved)
             }
@@ -107,7 +107,7 @@ impl Cluster {
                 if let Some(Recollection { present, members, .. }) = recalled {
                     tracing::warn!(disks = present, of = members.len(), "joining as a new voter");
                 }
-                (Register::reset(staying, fresh.encode()).await?, fresh)
+                (Register::reset(staying, fresh.encode(), fresh.seen.number).await?, fresh)
             }
         };
         self.sit(register, saved).await
@@ -153,7 +153,7 @@ impl Cluster {
         }
         let saved = seat.store.close().await.reseated(self.random.u64());
         let disks = staying(&self.held.lock().disks, &saved.seen);
-        let register = Register::reset(disks, saved.encode()).await?;
+        let register = Register::reset(disks, saved.encode(), saved.seen.number).await?;
         tracing::warn!(era = saved.era, "joining as a new voter");
         self.sit(register, saved).await
     }

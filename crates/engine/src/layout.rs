@@ -33,6 +33,8 @@ pub(crate) struct Spread {
     pub shape: Shape,
     /// Each fragment found, with its index.
     pub holders: Vec<(u8, Home)>,
+    /// A disk that did not answer may have more.
+    pub is_partial: bool,
 }
 
 impl Spread {
@@ -40,8 +42,13 @@ impl Spread {
     pub fn of(fragments: impl IntoIterator<Item = (Home, FragmentHead)>) -> Vec<Self> {
         let mut generations = BTreeMap::new();
         for (home, FragmentHead { key: FragmentKey { run, generation, index }, shape }) in fragments {
-            let spread =
-                generations.entry(generation).or_insert(Self { run, generation, shape, holders: Vec::new() });
+            let spread = generations.entry(generation).or_insert(Self {
+                run,
+                generation,
+                shape,
+                holders: Vec::new(),
+                is_partial: false,
+            });
             spread.holders.push((index, home));
         }
         generations.into_values().rev().collect()
@@ -105,7 +112,11 @@ pub(crate) struct Answers {
 
 impl Answers {
     pub fn best(&self, view: &View) -> Option<Spread> {
-        Spread::of(self.fragments.iter().copied()).into_iter().find(|spread| spread.survives(view).is_some())
+        let best = Spread::of(self.fragments.iter().copied())
+            .into_iter()
+            .find(|spread| spread.survives(view).is_some())?;
+        let lacks = |index| best.holders.iter().all(|(held, _)| *held != index);
+        Some(Spread { is_partial: self.incomplete && (0..best.shape.fragments() as u8).any(lacks), ..best })
     }
 }
 
@@ -136,12 +147,14 @@ impl View {
     }
 
     pub async fn find(&self, run: RunId) -> Result<Spread> {
-        if let Some(spread) = self.ask(run, self.state.holders(run.position)).await.best(self) {
+        let is_awaited = |home: &Home| !self.state.is_gone(home.disk);
+        if let Some(spread) =
+            self.ask(run, self.state.holders(run.position).into_iter().filter(is_awaited)).await.best(self)
+        {
             return Ok(spread);
         }
         // This also catches a recoding that the first round saw half of.
-        let answers =
-            self.ask(run, self.state.homes().into_iter().filter(|it| !self.state.is_gone(it.disk))).await;
+        let answers = self.ask(run, self.state.homes().into_iter().filter(is_awaited)).await;
         answers.best(self).ok_or_else(|| match answers.incomplete {
             true => Error::Unavailable(format!("too few fragments of run {run} are within reach")),
             false => Error::Damaged(format!("too few fragments of run {run} are left")),

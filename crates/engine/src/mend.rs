@@ -72,7 +72,8 @@ impl Engine {
 
     async fn rewrite(&self, view: &View, generations: &[Spread]) -> Result<Found> {
         let Some(need) = view.need(generations) else { return Ok(Found::Undecodable) };
-        let kept = self.recode(view, generations, need.best, &need.plan, None).await?;
+        let recoded = self.recode(view, generations, need.best, &need.plan, None).await;
+        let kept = self.or_recode_lower(recoded, view, generations, &need, None).await?;
         self.0.counters.runs_repaired.fetch_add(1, Relaxed);
         self.supersede(view, generations, &kept).await.map(|()| Found::Sound)
     }

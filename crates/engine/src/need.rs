@@ -103,6 +103,7 @@ mod tests {
                 generation: Default::default(),
                 shape,
                 holders: held(holders),
+                is_partial: false,
             };
             let matching = Matching::of(&spread, &plan).unwrap();
             assert_eq!((matching.kept.len() + gaps.len(), matching.gaps), (4, held(gaps)));

@@ -233,7 +233,7 @@ impl Engine {
                 async move { read.await.map(|bytes| (holder.0, bytes)) }
             });
         let mut reading: FuturesUnordered<_> = spares.by_ref().take(needed).collect();
-        let mut passing = spread.holders.iter().any(|(_, home)| !view.is_up(home));
+        let mut passing = spread.is_partial || spread.holders.iter().any(|(_, home)| !view.is_up(home));
         let mut others = Vec::with_capacity(needed);
         while others.len() < needed {
             match timeout(PATIENCE, reading.next()).await {

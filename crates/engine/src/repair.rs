@@ -30,6 +30,7 @@ impl Engine {
             Some(matching) => self.fill(view, best, matching, leeway).await,
             None => self.recode(view, generations, best, plan, leeway).await,
         };
+        let supplied = self.or_recode_lower(supplied, view, generations, need, leeway).await;
         let Err(Error::Damaged(why)) = &supplied else { return supplied };
         // A disk that is down may have the pages that are damaged here.
         let is_awaited = |home: &Home| !view.is_up(home) && !view.state.is_gone(home.disk);
@@ -42,6 +43,25 @@ impl Engine {
         } else {
             supplied
         }
+    }
+
+    /// A recoding that was cut short leaves a thin generation above a whole one, which may have what it lacks.
+    pub(crate) async fn or_recode_lower(
+        &self,
+        mut outcome: Result<Spread>,
+        view: &View,
+        generations: &[Spread],
+        Need { best, plan, .. }: &Need<'_>,
+        leeway: Option<Leeway>,
+    ) -> Result<Spread> {
+        for lower in
+            generations.iter().filter(|it| it.generation < best.generation && it.survives(view).is_some())
+        {
+            if let Err(Error::Damaged(_)) = outcome {
+                outcome = self.recode(view, generations, lower, plan, leeway).await;
+            }
+        }
+        outcome
     }
 
     async fn fill(

@@ -70,8 +70,13 @@ impl Engine {
 
             let (shape, payloads) = self.encode(&body, &plan).await?;
             let generation = Generation { round, serial: self.next_serial(&self.0.generations_named) };
-            let spread =
-                Spread { run, generation, shape, holders: (0..).zip(plan.homes.iter().copied()).collect() };
+            let spread = Spread {
+                run,
+                generation,
+                shape,
+                holders: (0..).zip(plan.homes.iter().copied()).collect(),
+                is_partial: false,
+            };
             let failures = view.put_all(&spread, &payloads, purpose).await;
             if failures.is_empty() {
                 self.note_written(&plan, &lost, round > first_round).await?;

@@ -201,3 +201,14 @@ fn a_survey_that_runs_out_of_room_does_not_keep_a_new_disk_waiting() {
     state.apply(state.replan(&ids(&[0]))).unwrap();
     assert!(state.map.uses(DiskId(14)));
 }
+
+#[test]
+fn after_a_recovery_a_disk_that_the_state_lacked_may_hold_any_run() {
+    let is_searched = |mut state: State| {
+        settle(&mut state, &[]);
+        enrol(&mut state, 0..15);
+        state.map.positions().all(|at| state.holders(at).iter().any(|home| home.disk == DiskId(14)))
+    };
+    let recovered = State { number: 1 << 40, ..machine(14) };
+    assert!(recovered.era() > 0 && is_searched(recovered) && !is_searched(machine(14)));
+}

@@ -62,7 +62,7 @@ async fn however_a_change_of_members_is_cut_short_no_set_of_disks_gives_a_stale_
                 .collect()
         };
         let all = some(0b11111, &power);
-        let mut register = Register::reset(all[..rng.usize(1..5)].to_vec(), vec![0]).await.unwrap();
+        let mut register = Register::reset(all[..rng.usize(1..5)].to_vec(), vec![0], 0).await.unwrap();
         power.fail_after(rng.u64(..900));
         let mut acknowledged = 0;
         while register.write(vec![acknowledged + 1]).await.is_ok() {
@@ -86,4 +86,15 @@ async fn however_a_change_of_members_is_cut_short_no_set_of_disks_gives_a_stale_
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_register_made_on_a_blank_disk_outranks_an_old_disk_that_comes_back() {
+    let (power, disks) = (Power::default(), [FaultyDisk::default(), FaultyDisk::default()]);
+    let opened =
+        |ids: &[usize]| ids.iter().map(|&id| open(&disks[id], &power, id as u64)).collect::<Vec<_>>();
+    Register::reset(opened(&[0]), vec![1], 10).await.unwrap();
+    Register::open(opened(&[0]), &[]).await.unwrap();
+    Register::reset(opened(&[1]), vec![2], 20).await.unwrap();
+    assert_eq!(Register::open(opened(&[0, 1]), &[]).await.unwrap().value(), Some(&[2][..]));
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use onefold_block::{DiskId, Error, RunId};
 use onefold_collect::{Finding, Inquiry, Pace};
-use onefold_control::{Alteration, Control};
-use onefold_disk::{Disk, FragmentKey, LocalDisk};
+use onefold_control::{Alteration, Change, Control};
+use onefold_disk::{Check, Disk, Fragment, FragmentHead, FragmentKey, LocalDisk, Payload, Purpose};
 use onefold_engine::{Margin, Pass, Span};
 use onefold_objects::Role;
 use tokio::time::sleep;
@@ -150,6 +150,65 @@ async fn rot_in_a_source_does_not_reach_the_rebuilt_fragment() {
     [1, 2].into_iter().for_each(|bay| machine.bays[bay].disk.set_broken(true));
     sleep(Duration::from_secs(3)).await;
     assert_whole(&node).await;
+}
+
+async fn copy_of(disk: &LocalDisk, head: FragmentHead) -> Fragment {
+    let bytes = disk.read(head.key, 0..head.shape.fragment_len, Check::Disk).await.unwrap().unwrap();
+    Fragment { head, payload: Payload::new(bytes) }
+}
+
+/// Writes the fragment with other bytes than its checksums are of.
+async fn write_rotten(disk: &LocalDisk, mut fragment: Fragment) {
+    fragment.payload.bytes = fragment.payload.bytes.iter().map(|byte| !byte).collect();
+    disk.write(vec![fragment], Purpose::Client, u64::MAX).await.unwrap();
+}
+
+async fn data_heads(disk: &LocalDisk) -> Vec<FragmentHead> {
+    let heads = disk.list(FragmentKey::default(), RunId::LAST, 100_000).await.unwrap();
+    heads.into_iter().filter(|head| !head.key.run.is_tree()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thin_and_rotten_generation_does_not_replace_the_whole_one_below_it() {
+    let (_machine, node) = filled(6).await;
+    for disk in node.storage.local_disks() {
+        for head in data_heads(&disk).await.into_iter().filter(|head| head.key.index < head.shape.data) {
+            let mut fragment = copy_of(&disk, head).await;
+            fragment.head.key.generation.round += 1;
+            match head.key.index {
+                0 => write_rotten(&disk, fragment).await,
+                _ => disk.write(vec![fragment], Purpose::Client, u64::MAX).await.unwrap(),
+            }
+        }
+    }
+    node.control.change(Change::WantSurvey).await.unwrap();
+    healed(&node).await;
+    assert_whole(&node).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_disk_that_is_down_could_mend_is_not_called_damaged() {
+    let (mut machine, node) = filled(6).await;
+    for disk in &node.storage.local_disks()[..2] {
+        for head in data_heads(disk).await {
+            write_rotten(disk, copy_of(disk, head).await).await;
+        }
+    }
+    let sound = node.storage.local_disks()[2].label().disk;
+    let bay = (0..6).find(|&bay| disk_in(&node, bay) == sound).unwrap();
+    drop(node);
+    machine.cut_power();
+    machine.bays[bay].disk.set_broken(true);
+    let node = start(&mut machine).await;
+    let client = Client::of(&node).await.unwrap();
+    for key in 0..OBJECTS {
+        let read = client.get(key).await;
+        assert!(
+            matches!(read, Err(onefold_objects::Error::Store(Error::Unavailable(_)))),
+            "{:?}",
+            read.map(drop)
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]
