@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use crate::Collector;
 
 const TICK: Duration = Duration::from_millis(500);
-const SPACE_INTERVAL: Duration = Duration::from_secs(30);
+const SPACE_INTERVAL: Duration = Duration::from_secs(5);
 /// The least time before a cycle that nobody asked for, and the same after one that failed or missed a disk.
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_TROUBLE: Duration = Duration::from_secs(10);
@@ -76,10 +76,10 @@ impl Collector {
     }
 
     async fn space(&self) -> Space {
-        let disks = self.parts.engine.report().await.usage;
+        let disks = self.parts.engine.fullness().await;
         Space {
-            least_free: disks.values().map(|usage| usage.free_bytes).min().unwrap_or(0),
-            is_tight: disks.values().any(|usage| usage.raw_bytes / NEARLY_FULL > usage.free_bytes),
+            least_free: disks.values().map(|disk| disk.spare).min().unwrap_or(0),
+            is_tight: disks.values().any(|disk| disk.used / NEARLY_FULL > disk.spare),
         }
     }
 }

@@ -32,5 +32,5 @@ pub use fleet::Fleet;
 pub use garbage::{Census, Checked, Expansion, Marks, Span, Swept};
 pub use health::{Health, Report};
 pub use onefold_block::Shard;
-pub use room::Leeway;
+pub use room::{Fullness, Leeway};
 pub use survey::{Margin, Pass, Tally};

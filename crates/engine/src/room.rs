@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use onefold_block::{DiskId, Error, Result};
 use onefold_derrick::{Home, Plan};
-use onefold_disk::full_margin;
+use onefold_disk::{Usage, full_margin};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -31,16 +31,31 @@ impl Leeway {
     }
 }
 
+pub struct Fullness {
+    pub size: u64,
+    pub used: u64,
+    /// What it can take before it counts as full, and clients are refused.
+    pub spare: u64,
+}
+
 impl Engine {
-    /// What clients would have of each disk in the map, were all equally full.
+    /// Of the disks in service that new runs go to.
+    pub async fn fullness(&self) -> BTreeMap<DiskId, Fullness> {
+        let (usage, state) = (self.report().await.usage, self.0.control.state());
+        let fullness = |(disk, usage): (DiskId, Usage)| {
+            let size = state.disks.get(&disk).filter(|_| state.map.uses(disk))?.size;
+            let spare = usage.free_bytes.saturating_sub(full_margin(size));
+            Some((disk, Fullness { size, used: usage.raw_bytes, spare }))
+        };
+        usage.into_iter().filter_map(fullness).collect()
+    }
+
+    /// What clients would have of each disk, were all equally full.
     pub async fn mean_leeway(&self) -> Leeway {
-        let (state, mut free, mut whole) = (self.0.control.state(), 0, 0);
-        for (disk, usage) in self.report().await.usage.into_iter().filter(|(disk, _)| state.map.uses(*disk)) {
-            let size = state.disks.get(&disk).map_or(0, |disk| disk.size);
-            free += u128::from(usage.free_bytes.saturating_sub(full_margin(size)).min(size));
-            whole += u128::from(size);
-        }
-        Leeway((free * u128::from(WHOLE)).checked_div(whole).unwrap_or(0) as u64)
+        let disks = self.fullness().await;
+        let spare: u128 = disks.values().map(|disk| u128::from(disk.spare.min(disk.size))).sum();
+        let size: u128 = disks.values().map(|disk| u128::from(disk.size)).sum();
+        Leeway((spare * u128::from(WHOLE)).checked_div(size).unwrap_or(0) as u64)
     }
 }
 

@@ -159,6 +159,7 @@ async fn copy_of(disk: &LocalDisk, head: FragmentHead) -> Fragment {
 
 /// Writes the fragment with other bytes than its checksums are of.
 async fn write_rotten(disk: &LocalDisk, mut fragment: Fragment) {
+    disk.discard(vec![fragment.head.key], None).await.unwrap();
     fragment.payload.bytes = fragment.payload.bytes.iter().map(|byte| !byte).collect();
     disk.write(vec![fragment], Purpose::Client, u64::MAX).await.unwrap();
 }
