@@ -50,15 +50,19 @@ async fn one_disk_grows_to_eight_mixed_nodes_and_shrinks_to_four_that_are_equall
         add(&mut cluster, sizes);
     }
     load.advance();
-    cluster.settle();
+    // Moves give way to clients, so they may take longer than one command is given.
+    let wait = |nodes| {
+        let attempt = |_| operator.nodectl(&["wait", "--nodes", nodes, "--timeout", "50s"]).status.success();
+        assert!((0..5).any(attempt));
+    };
+    wait("9");
     assert_eq!(operator.status()["survives"]["nodes"], 2);
     archive(&client, 100..400).await;
 
     // The access node is number 1, so the storage nodes after the first are numbered one higher.
     let remove = |nodes: [&str; 2]| {
         operator.json(&[&["node", "remove", "--no-wait"], &nodes[..]].concat());
-        // Moves give way to clients, so they may take longer than one command is given.
-        assert!((0..5).any(|_| operator.nodectl(&["wait", "--timeout", "50s"]).status.success()));
+        wait("5");
     };
     remove(["storage-0", "storage-3"]);
     let refusal = operator.nodectl(&["node", "remove", "storage-5", "storage-7"]);

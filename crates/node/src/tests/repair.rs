@@ -159,7 +159,6 @@ async fn copy_of(disk: &LocalDisk, head: FragmentHead) -> Fragment {
 
 /// Writes the fragment with other bytes than its checksums are of.
 async fn write_rotten(disk: &LocalDisk, mut fragment: Fragment) {
-    disk.discard(vec![fragment.head.key], None).await.unwrap();
     fragment.payload.bytes = fragment.payload.bytes.iter().map(|byte| !byte).collect();
     disk.write(vec![fragment], Purpose::Client, u64::MAX).await.unwrap();
 }
@@ -189,7 +188,7 @@ async fn a_thin_and_rotten_generation_does_not_replace_the_whole_one_below_it() 
 
 #[tokio::test(start_paused = true)]
 async fn what_a_disk_that_is_down_could_mend_is_not_called_damaged() {
-    let (mut machine, node) = filled(6).await;
+    let (machine, node) = filled(6).await;
     for disk in &node.storage.local_disks()[..2] {
         for head in data_heads(disk).await {
             write_rotten(disk, copy_of(disk, head).await).await;
@@ -197,10 +196,8 @@ async fn what_a_disk_that_is_down_could_mend_is_not_called_damaged() {
     }
     let sound = node.storage.local_disks()[2].label().disk;
     let bay = (0..6).find(|&bay| disk_in(&node, bay) == sound).unwrap();
-    drop(node);
-    machine.cut_power();
     machine.bays[bay].disk.set_broken(true);
-    let node = start(&mut machine).await;
+    sleep(Duration::from_secs(3)).await;
     let client = Client::of(&node).await.unwrap();
     for key in 0..OBJECTS {
         let read = client.get(key).await;
