@@ -9,7 +9,7 @@ use onefold_block::{DiskId, Domain, Kind, NodeId};
 use onefold_derrick::{Class, Home, Plan};
 use onefold_engine::coding::{Body, decode, encode};
 use onefold_harness::{MIB, random_bytes};
-use onefold_reduce::{Plain, cut, unpack};
+use onefold_reduce::{Cipher, Plain, Secret, cut, unpack};
 
 /// One batch of an upload.
 const BATCH: usize = 2 * MIB;
@@ -57,6 +57,11 @@ fn kernels(criterion: &mut Criterion) {
     let packed = pack();
     measure("fingerprint and pack text", &|| drop(black_box(pack())));
     measure("unpack text", &|| packed.iter().for_each(|block| drop(black_box(unpack(block)))));
+
+    let cipher = Cipher::new(&Secret([1; 32]));
+    let seal = || cipher.seal(Plain::of_chunks(&cipher.domain, pieces.clone()), [2; 12]);
+    measure("fingerprint and seal", &|| drop(black_box(seal())));
+    measure("fingerprint, seal and open", &|| cipher.open(&mut seal()).expect("its own blocks"));
 
     for (data, parity) in [(4, 2), (9, 3)] {
         let plan = Plan { homes: vec![Home { node: NodeId(0), disk: DiskId(0) }; data + parity], data };

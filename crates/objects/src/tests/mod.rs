@@ -4,6 +4,7 @@ mod agreement;
 mod catalog;
 mod cluster;
 mod formats;
+mod keys;
 mod lifecycle;
 mod listings;
 mod locks;
