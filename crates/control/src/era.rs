@@ -73,6 +73,7 @@ impl State {
             }
             self.losses.add_gaps(offered.losses.gaps.clone());
             self.losses.accepted = self.losses.accepted.max(offered.losses.accepted);
+            self.losses.pruned = self.losses.pruned.max(offered.losses.pruned);
             self.basis = offered.reach();
             self.doubt_map();
         }
@@ -176,7 +177,7 @@ mod tests {
         let mut later = stale.clone();
         let merged = reopen(&mut later, b"a");
         later.losses.gaps.push(b"b".to_vec()..b"c".to_vec());
-        later.losses.accepted = 1;
+        (later.losses.accepted, later.losses.pruned) = (1, later.number);
 
         let first = recovered(&stale);
         let mut state = recovered(&first);

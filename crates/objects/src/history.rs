@@ -126,7 +126,12 @@ impl History<'_> {
     }
 
     async fn search_for_null(self) -> Result<Rank> {
-        let mut versions = self.versions();
+        if self.at(Rank::UNVERSIONED).await?.is_some() {
+            return Ok(Rank::UNVERSIONED);
+        }
+        // What was written after the loss has its entry.
+        let (mut versions, generation) = (self.versions(), self.held.control.state().losses.pruned);
+        versions.seek(&self.family.version(Rank { generation, count: u64::MAX }));
         while let Some(Found { rank, object }) = Found::next(&mut versions).await? {
             if object.summary.id == VersionId::Null {
                 return Ok(rank);

@@ -7,6 +7,7 @@
 mod access;
 mod account;
 mod assemble;
+mod batch;
 mod bucket;
 mod catalog;
 mod checked;

@@ -1,9 +1,7 @@
 //! The operations on whole objects. Whether a caller may do them is for its permit to say.
 
 use bytes::Bytes;
-use futures::future::join_all;
 use onefold_block::Content;
-use tokio::task::coop::unconstrained;
 
 use crate::holding::Kept;
 use crate::layout::Offset;
@@ -141,18 +139,6 @@ impl Objects {
     /// what is not there succeeds.
     pub async fn delete(&self, bucket: &Bucket, key: Bytes, removal: Removal) -> Result<Option<Summary>> {
         self.send(None, bucket, Update { key, change: Change::Delete(removal) }).await
-    }
-
-    /// Deletes each through its own handle, but all at once, so that they share syncs of the log.
-    pub async fn delete_all(
-        bucket: &Bucket,
-        keys: Vec<(Self, Bytes, Removal)>,
-    ) -> Vec<Result<Option<Summary>>> {
-        let deletes = keys
-            .into_iter()
-            .map(|(objects, key, removal)| async move { objects.delete(bucket, key, removal).await });
-        // Within tokio's budget for one turn, only some dozens would reach the log together.
-        unconstrained(join_all(deletes)).await
     }
 
     pub(crate) async fn change(&self, bucket: &Bucket, key: Bytes, change: Change) -> Result<()> {

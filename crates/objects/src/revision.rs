@@ -164,7 +164,7 @@ impl<'a> Revision<'a> {
         Ok(Box::pin(self.history().newest()).await?.map(|found| found.object.summary))
     }
 
-    async fn remove(&mut self, id: VersionId, governance: Governance) -> Result<Option<Summary>> {
+    pub async fn remove(&mut self, id: VersionId, governance: Governance) -> Result<Option<Summary>> {
         let Some(found) = self.history().find(id).await? else { return Ok(None) };
         self.discard(&found, governance)?;
         Ok(Some(found.object.summary))

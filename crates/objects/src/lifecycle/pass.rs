@@ -19,7 +19,7 @@ use super::expire::{Expire, Review, Target};
 use crate::checked::Checked;
 use crate::history::History;
 use crate::layout::{Place, Space, end_of, overlap};
-use crate::ranges::{Held, Miss, Ranges};
+use crate::ranges::{Held, Miss, Ranges, unavailable};
 use crate::update::{Change, Update};
 use crate::{Bucket, BucketId, Error, Result, Timestamp, Upload};
 
@@ -86,13 +86,15 @@ impl Ranges {
         Some(Walked { bucket, day, tenures, ended: Instant::now() })
     }
 
-    /// It ends early if the rules change.
+    /// It fails if the rules change, since the same ones may be put back.
     async fn walk(&self, held: &Held, bucket: &Bucket, spans: Vec<Range<Bytes>>) -> Result<()> {
         for mut span in spans {
             let mut due = Vec::new();
             while !span.is_empty() || !due.is_empty() {
                 let began = Instant::now();
-                let Some(version) = self.version_with_rules_of(bucket) else { return Ok(()) };
+                let version = self
+                    .version_with_rules_of(bucket)
+                    .ok_or_else(|| unavailable("the rules have changed"))?;
                 if due.is_empty() {
                     due = find_due(held, bucket, &mut span).await?;
                 }

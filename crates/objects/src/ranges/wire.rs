@@ -16,6 +16,7 @@ use super::load::Load;
 use super::reshape::Order;
 use super::timekeeper::Clock;
 use super::{Call, Miss, Ranges, unavailable};
+use crate::batch::Discard;
 use crate::catalog::{Commit, Fetch};
 use crate::checked::Checked;
 use crate::keys::Canvass;
@@ -102,6 +103,7 @@ messages! {
     11: Checked<Expire> => serve,
     12: Clock => serve,
     13: Canvass => answer_canvass,
+    14: Checked<Discard> => serve,
 }
 
 async fn serve<C: Call>(ranges: &Ranges, call: C, to: Addressee) -> Result<C::Answer, Miss> {

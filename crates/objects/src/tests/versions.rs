@@ -215,6 +215,24 @@ async fn a_key_with_100_000_versions_costs_a_few_reads() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_batch_removes_the_versions_of_one_key_in_one_record() {
+    let store = Store::new().await;
+    store.set_versioning(Versioning::Enabled).await;
+    store.stack("key", 300).await;
+    store.objects.merge().await.unwrap();
+    let records = || store.world.logs.lock().values().map(|(_, records)| records.len()).sum::<usize>();
+    let removal = |count| Removal { version: Some(stacked(count)), ..Removal::default() };
+    let counts = (1..300).chain([7, 999]);
+    let (batch, before) =
+        (counts.clone().map(|count| (store.objects.clone(), key("key"), removal(count))), records());
+    let outcomes = Objects::delete_all(&store.bucket, batch.collect()).await;
+    let removed = outcomes.into_iter().map(|outcome| outcome.unwrap().map(|summary| summary.id));
+    assert!(removed.eq(counts.map(|count| (count < 300).then(|| stacked(count)))));
+    assert_eq!((records() - before, store.ids("key").await), (1, vec![stacked(0)]));
+    assert_eq!(store.usage().await, (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bucket_with_only_a_delete_marker_is_not_empty() {
     let store = Store::new().await;
     store.set_versioning(Versioning::Suspended).await;
