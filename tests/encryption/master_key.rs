@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use onefold_harness::{MIB, Process, Request, Store, random_bytes};
+use onefold_harness::{Checksum, MIB, Process, Request, Store, random_bytes};
 use tempfile::TempDir;
 
 use super::disks::Needles;
@@ -158,7 +158,7 @@ async fn an_import_brings_back_a_lost_master_key_and_keeps_it_off_the_disks() {
     let mut site = Site::new(Some(1)).await;
     site.store.json(&["secrets", "export", &site.path("early")]);
     site.give(&[2, 1]);
-    site.store.json(&["secrets", "rotate"]);
+    site.store.json(&["secrets", "rotate", "--new-data-key"]);
     site.store.json(&["secrets", "export", &site.path("late")]);
     fs::remove_file(site.path("keys")).unwrap();
     assert!(site.store.try_restart().unwrap_err().stderr.contains("--master-key-file"));
@@ -179,4 +179,39 @@ async fn an_import_brings_back_a_lost_master_key_and_keeps_it_off_the_disks() {
     let mut needles = Needles::default();
     (1..=3).for_each(|key| needles.add_hex("a master key", &master(key)));
     assert!(needles.found_in(&site.store.disk(0)).is_empty());
+}
+
+#[tokio::test]
+async fn a_new_data_key_needs_a_new_master_key_and_open_uploads_keep_theirs() {
+    let mut site = Site::new(Some(1)).await;
+    let rotate = ["secrets", "rotate", "--new-data-key"];
+    refused(&site.store, &rotate, "the one in use");
+    let upload = Sse::S3.start_upload(&site.bucket, "open", Some(Checksum::Crc32)).await;
+    site.give(&[2, 1]);
+    site.store.json(&rotate);
+    let part = Sse::S3.put_part(&upload, 1, &"part".into(), Checksum::Crc32).await;
+    upload.complete(&part).await.ok();
+    let before = site.store.count("stored_bytes");
+    Sse::S3.put(&site.bucket, "new", random_bytes(0, MIB)).await;
+    assert!(site.store.count("stored_bytes") > before + MIB as u64 / 2, "it shares the old data key");
+
+    site.give(&[2]);
+    site.restart();
+    site.assert_whole().await;
+    Sse::S3.assert_holds(&site.bucket, "open", "part").await;
+    Sse::S3.assert_holds(&site.bucket, "new", random_bytes(0, MIB)).await;
+}
+
+#[tokio::test]
+async fn an_export_from_before_a_rotation_replaces_a_lost_master_key() {
+    let mut site = Site::new(Some(1)).await;
+    site.store.json(&["secrets", "export", &site.path("early")]);
+    site.give(&[2, 1]);
+    site.store.json(&["secrets", "rotate"]);
+    site.give(&[3]);
+    site.restart();
+    site.assert_locked_out().await;
+    assert_eq!(site.store.json(&["secrets", "import", &site.path("early")])["master_key_on_disks"], false);
+    site.restart();
+    site.assert_whole().await;
 }

@@ -9,23 +9,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use onefold_block::{DiskId, Epoch, Error::Deposed};
+use onefold_block::{DiskId, Epoch, Error::Deposed, OwnerId};
 use onefold_control::{Acceptance, Change, Loss};
 use onefold_meta::{Gap, Pruned};
 use tokio::time::{Instant, sleep};
 
 use crate::catalog::{Edit, State, unissued_id};
-use crate::inventory::checkpoints;
-use crate::layout::{self, Space};
+use crate::inventory::{Inventory, checkpoints};
+use crate::layout::{self, Place, Space, overlap};
 use crate::ranges::unavailable;
 use crate::sweep::{Task, Tree};
-use crate::{AccountId, Bucket, BucketId, Error, Objects, Result, Versioning};
+use crate::{AccountId, Bucket, BucketId, Error, Object, Objects, Result, Versioning};
 
 /// How long the ranges may take to open, or to find that their logs are lost.
 const OPENING: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(250);
 /// A merge or a cycle of collection may come between writing a tree and committing it.
 const ATTEMPTS: usize = 20;
+
+const KEYS_DROPPED: &str = "Any encryption keys recorded there are gone, unless a node had them in memory: \
+    run `nodectl secrets import` with the latest export before writing encrypted objects";
 
 impl Objects {
     /// `disks` are those that stay, all in service. Adds a sentence to `told` for each thing given up.
@@ -45,6 +48,7 @@ impl Objects {
                     "Log {log} was reopened from the disks that are left. Writes and deletes of the last \
                      seconds before the failure may be undone"
                 ));
+                told.extend((log == OwnerId(0)).then(|| KEYS_DROPPED.into()));
                 deadline = Instant::now() + OPENING;
             }
             if Instant::now() > deadline {
@@ -110,12 +114,14 @@ impl Objects {
                 "Accounts and buckets recorded there are gone, unless a node had them in memory".into(),
             );
         }
+        let keys = layout::under(layout::KEYRING).start..layout::under(layout::NAMED_KEYS).end;
+        told.extend(gaps.iter().any(|gap| overlap(&gap.span, &keys).is_some()).then(|| KEYS_DROPPED.into()));
         Ok(span.end)
     }
 
     /// Gives the root account the buckets that have lost their account, and the objects that have lost their
     /// bucket.
-    async fn adopt_orphans(&self, told: &mut Vec<String>) -> Result<()> {
+    pub(crate) async fn adopt_orphans(&self, told: &mut Vec<String>) -> Result<()> {
         let inventory = self.inventory().await?;
         let mut nameless = inventory.buckets_in_use().await?;
         self.read_fresh(|state| {
@@ -129,8 +135,12 @@ impl Objects {
             {
                 continue;
             }
-            let versioning =
-                if inventory.has_versions(id).await? { Versioning::Enabled } else { Versioning::Off };
+            let object_lock = has_locks(&inventory, id).await?;
+            let versioning = if object_lock || inventory.has_versions(id).await? {
+                Versioning::Enabled
+            } else {
+                Versioning::Off
+            };
             let adopt = |state: &State| {
                 if state.buckets.values().any(|bucket| bucket.id == id) {
                     return Ok((Vec::new(), None));
@@ -139,9 +149,8 @@ impl Objects {
                 while state.buckets.contains_key(&name) {
                     name.push('x');
                 }
-                let mut bucket = self.new_bucket(id, AccountId::ROOT, &name, "");
-                Arc::make_mut(&mut bucket).versioning = versioning;
-                Ok((vec![Edit::PutBucket(bucket)], Some(name)))
+                let bucket = Arc::unwrap_or_clone(self.new_bucket(id, AccountId::ROOT, &name, ""));
+                Ok((vec![Edit::PutBucket(Bucket { versioning, object_lock, ..bucket }.into())], Some(name)))
             };
             let name = self.ranges.change_catalog(adopt).await?;
             told.extend(
@@ -164,4 +173,16 @@ impl Objects {
         told.extend(news);
         Ok(())
     }
+}
+
+/// Whether the versions under a bucket's id show that it had Object Lock.
+async fn has_locks(inventory: &Inventory, id: BucketId) -> Result<bool> {
+    for mut entries in inventory.scan(Space::objects(id).span()) {
+        while let Some((entry, value)) = entries.next().await? {
+            if Place::new(entry)?.is_version() && Object::from_value(value)?.details.description.has_lock() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

@@ -10,8 +10,9 @@ use onefold_control::Losses;
 use onefold_meta::{Map, Value};
 
 use super::stored::Version;
-use super::{LastId, State, plain, version_in};
+use super::{LastId, plain, version_in};
 use crate::Result;
+use crate::keys::Keyring;
 use crate::layout::{self, end_of};
 use crate::ranges::Ranges;
 
@@ -28,9 +29,10 @@ impl Ranges {
         if version == 0 || version_in(&map.snapshot().await?).await? >= version {
             return Ok(());
         }
-        // A node that has run since before the loss still knows the records.
-        let mut known = self.catalog.read(State::writes);
-        known.retain(|(key, _)| losses.reach(key, &end_of(key)));
+        // A node that has run since before the loss still knows the records. The lost tail of a log leaves no
+        // gap, and objects in other ranges may need the keys that were made in it. No named key is ever removed.
+        let (mut known, ring) = self.catalog.read(|state| (state.writes(), state.keys.ring.clone()));
+        known.retain(|(key, _)| key.starts_with(layout::NAMED_KEYS) || losses.reach(key, &end_of(key)));
         for writes in known.chunks(WRITES_AT_ONCE) {
             let mut transaction = map.lock(layout::CATALOG).await?;
             for (key, bytes) in writes.iter().cloned() {
@@ -42,6 +44,13 @@ impl Ranges {
         }
 
         let mut transaction = map.lock(layout::CATALOG).await?;
+        if let Some(ring) = ring {
+            let stored = transaction.view().get(layout::KEYRING).await?;
+            let stored = stored.map(|value| Keyring::decode(&value.bytes)).transpose()?;
+            if stored.is_none_or(|stored| ring.succeeds(&stored)) {
+                transaction.put(Bytes::from_static(layout::KEYRING), plain(&*ring));
+            }
+        }
         let stored = transaction.view().get(layout::LAST_ID).await?;
         let stored = stored.map(|value| LastId::decode(&value.bytes)).transpose()?;
         let last = stored.map_or(0, |last| last.0).max(unissued_id(losses.accepted));

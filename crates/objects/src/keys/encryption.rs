@@ -111,8 +111,13 @@ impl Encryption {
         self.cipher.as_ref().ok_or(KeyFault::CustomerKeyNeeded)
     }
 
-    /// Whether something new may be stored under it.
-    pub(crate) fn vet(&self, keys: &StoredKeys) -> Result<(), KeyFault> {
+    /// Whether something new may be stored under it. Only an upload that is open may keep a retired data key.
+    pub(crate) fn vet(&self, keys: &StoredKeys, is_new: bool) -> Result<(), KeyFault> {
+        if let (true, Origin::Managed(key) | Origin::Named(key, _)) = (is_new, &self.origin)
+            && keys.ring.as_ref().and_then(|ring| ring.newest()) != Some(key.data_key)
+        {
+            return Err(KeyFault::NowEncrypted);
+        }
         let Origin::Named(key, name) = &self.origin else { return Ok(()) };
         keys.usable(key.account, &name.name).map(drop)
     }
@@ -152,7 +157,7 @@ impl Objects {
     }
 
     async fn newest_key(&self, bucket: &Bucket) -> Result<AccountKey> {
-        let data_key = self.keyring().await?.data_keys.last().ok_or(KeyFault::Lost)?.0;
+        let data_key = self.keyring().await?.newest().ok_or(KeyFault::Lost)?;
         Ok(AccountKey { data_key, account: bucket.owner, guest: self.guest(bucket) })
     }
 

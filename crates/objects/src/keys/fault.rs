@@ -38,7 +38,7 @@ pub enum KeyFault {
     CustomerKeyNeedless,
     #[error("the request names another encryption than its upload was created with")]
     NotAsCreated,
-    #[error("the bucket began to encrypt during the request; try again")]
+    #[error("the bucket began to encrypt, or to use a new data key, during the request; try again")]
     NowEncrypted,
     /// An owner's answer to conditions that must be sent again, with their tags hidden by this key.
     #[error("the object keeps changing keys; try again")]

@@ -1,14 +1,11 @@
-//! Rotating the master key, and saving and restoring what a disaster must not take.
-
-use std::sync::Arc;
+//! Rotating the master key, and saving what a disaster must not take.
 
 use onefold_reduce::Secret;
 use serde::{Deserialize, Serialize};
 
-use super::named::check_room;
 use super::order::Verdict;
-use super::{Canvass, KeyFault, KeyState, Keyring, NamedKey};
-use crate::catalog::{Edit, State};
+use super::{KeyFault, Keyring, NamedKey};
+use crate::catalog::State;
 use crate::{Objects, Result};
 
 const MOST_DATA_KEYS: usize = 64;
@@ -43,27 +40,30 @@ impl Objects {
             None if rotation.on_disks || ring.master.is_some() => (Secret(random.bytes()), true),
             None => return Ok(Err("this node was given no master key to rotate to".into())),
         };
-        if !on_disks {
-            if ring.master.as_ref() == Some(&master) {
-                return Ok(Err(
-                    "the node was given the master key that is on the disks: make a new one".into()
-                ));
-            }
-            let lacking = self.nodes_lacking(master.id()).await;
-            if !lacking.is_empty() {
-                return Ok(Err(format!("give the new master key to {} first", lacking.join(", "))));
-            }
+        if master.id() == ring.master_id {
+            return Ok(Err(match ring.master {
+                Some(_) => "the node was given the master key that is on the disks: make a new one".into(),
+                None => "the node's first master key is the one in use: put a new one before it".into(),
+            }));
+        }
+        if !on_disks && let Err(why) = self.check_given_to_all(&master).await {
+            return Ok(Err(why));
         }
         // Old copies of the ring may lie on the disks for long, and must not open what is written from now on.
         if rotation.new_data_key || (ring.master.is_some() && !on_disks) {
             keys.push(Secret(random.bytes()));
-        } else if master.id() == ring.master_id {
-            return Ok(Err("the node's first master key is the one in use: put a new one before it".into()));
         }
         self.replace_ring(Some(&ring), Keyring::new(Some(&ring), &master, on_disks, &keys, random)).await
     }
 
-    async fn replace_ring(&self, old: Option<&Keyring>, new: Keyring) -> Result<Verdict<()>> {
+    pub(super) async fn check_given_to_all(&self, master: &Secret) -> Verdict<()> {
+        match &self.nodes_lacking(master.id()).await[..] {
+            [] => Ok(()),
+            lacking => Err(format!("give the new master key to {} first", lacking.join(", "))),
+        }
+    }
+
+    pub(super) async fn replace_ring(&self, old: Option<&Keyring>, new: Keyring) -> Result<Verdict<()>> {
         if new.data_keys.len() > MOST_DATA_KEYS {
             return Err(KeyFault::TooManyDataKeys.into());
         }
@@ -100,55 +100,4 @@ impl Objects {
             named,
         })
     }
-
-    /// Adds what the cluster lacks, and takes nothing away. A master key from off the disks stays off them.
-    pub(super) async fn import(&self, backup: Backup) -> Result<Verdict<()>> {
-        let ring = self.ranges.fresh(|state| state.keys.ring.clone()).await?;
-        let is_master = ring.as_ref().is_none_or(|ring| ring.master_id == backup.master.id());
-        if is_master && !ring.as_ref().map_or(backup.on_disks, |ring| ring.master.is_some()) {
-            let canvass = Canvass { import: Some(backup.master.clone()), ..Canvass::default() };
-            self.ranges.canvass(&canvass).await;
-        }
-        let (master, on_disks, current) = match &ring {
-            None => (backup.master.clone(), backup.on_disks, Vec::new()),
-            Some(ring) => match self.ranges.master_key(ring).await {
-                Ok(master) => (master, ring.master.is_some(), self.ranges.data_keys(ring).await?),
-                Err(_) => {
-                    let (has, wanted) = (backup.master.id(), ring.master_id);
-                    return Ok(Err(format!(
-                        "the export has master key {has:016x}, and the cluster needs {wanted:016x}"
-                    )));
-                }
-            },
-        };
-        let missing: Vec<_> = backup.data_keys.iter().filter(|key| !current.contains(key)).cloned().collect();
-        if !missing.is_empty() {
-            let new = Keyring::new(
-                ring.as_deref(),
-                &master,
-                on_disks,
-                &[missing, current].concat(),
-                &self.env.random,
-            );
-            let new = Keyring { makes_unknown: new.makes_unknown && backup.makes_unknown, ..new };
-            if let Err(why) = self.replace_ring(ring.as_deref(), new).await? {
-                return Ok(Err(why));
-            }
-        }
-        let decide = |state: &State| {
-            let restored: Result<Vec<_>, _> = backup.named.iter().map(|key| restore(state, key)).collect();
-            Ok((restored?.into_iter().flatten().map(Arc::new).map(Edit::PutNamedKey).collect(), Ok(())))
-        };
-        self.ranges.change_catalog(decide).await
-    }
-}
-
-/// The key with what `saved` adds to it, if anything. A destroyed key stays destroyed.
-fn restore(state: &State, saved: &NamedKey) -> Result<Option<NamedKey>, KeyFault> {
-    let Ok(known) = state.keys.named(saved.account, &saved.name) else {
-        return check_room(state, saved.account, &saved.name).map(|()| Some(saved.clone()));
-    };
-    let mut key = NamedKey::clone(known);
-    key.material.extend(saved.material.iter().filter(|it| !known.material.contains(it)).cloned());
-    Ok((key.state != KeyState::Destroyed && key != **known).then_some(key))
 }

@@ -11,6 +11,7 @@
 mod encryption;
 mod fault;
 mod hashes;
+mod import;
 mod master;
 mod named;
 mod order;

@@ -52,6 +52,17 @@ impl Keyring {
         }
     }
 
+    /// The data key of new objects.
+    pub fn newest(&self) -> Option<u64> {
+        self.data_keys.last().map(|(id, _)| *id)
+    }
+
+    /// A ring that was made anew after a loss counts its changes afresh, so the count alone does not tell.
+    pub fn succeeds(&self, other: &Self) -> bool {
+        let has = |id: u64| self.data_keys.iter().any(|(own, _)| *own == id);
+        self.changes > other.changes && other.data_keys.iter().all(|(id, _)| has(*id))
+    }
+
     pub fn put(self) -> Edit {
         Edit::PutKeyring(self.into())
     }

@@ -44,7 +44,7 @@ impl Update {
             _ => return Ok(()),
         };
         match &description.encryption {
-            Some(encryption) => Ok(encryption.vet(&state.keys)?),
+            Some(encryption) => Ok(encryption.vet(&state.keys, is_new)?),
             None if is_new && bucket.encryption.is_some() => Err(KeyFault::NowEncrypted.into()),
             None => Ok(()),
         }

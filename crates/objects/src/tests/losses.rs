@@ -11,24 +11,42 @@ async fn list(node: &Store, prefix: &str, delimiter: &str, after: &str) -> Resul
     Ok((page.items.into_iter().map(|(key, _)| key).chain(page.prefixes).collect(), page.next.is_some()))
 }
 
-#[tokio::test(start_paused = true)]
-async fn every_node_honours_a_lost_range_and_its_neighbours_are_untouched() {
-    let nodes = Store::spread(&["d/3", "d/7"]).await;
-    for name in ["a", "d/1", "d/5", "d/9", "z"] {
-        nodes[0].put(name, b"old").await;
-    }
-    nodes[0].objects.roots(Default::default()).await.unwrap();
-    let control = &nodes[0].objects.ranges.control;
+async fn lose_tree(node: &Store, range: usize) {
+    node.objects.roots(Default::default()).await.unwrap();
+    let control = &node.objects.ranges.control;
     let state = control.current().await.unwrap();
-    let owner = state.ranges.iter().nth(1).unwrap().1.log;
+    let owner = state.ranges.iter().nth(range).unwrap().1.log;
     let log = &state.logs[&owner];
     let root = log.root.map(|root| Address { number: 9, ..root });
     control
         .change(Change::Checkpoint { owner, generation: log.claimed, root, next: log.first })
         .await
         .unwrap();
+}
 
-    nodes[2].objects.salvage(&Default::default(), &mut Vec::new()).await.unwrap();
+/// Accepts the loss.
+async fn tells_of_keys(node: &Store) -> bool {
+    let mut told = Vec::new();
+    node.objects.salvage(&Default::default(), &mut told).await.unwrap();
+    told.iter().any(|sentence| sentence.contains("secrets import"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn giving_up_the_records_of_keys_asks_for_an_import() {
+    let store = Store::new().await;
+    lose_tree(&store, 0).await;
+    assert!(tells_of_keys(&store).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_node_honours_a_lost_range_and_its_neighbours_are_untouched() {
+    let nodes = Store::spread(&["d/3", "d/7"]).await;
+    for name in ["a", "d/1", "d/5", "d/9", "z"] {
+        nodes[0].put(name, b"old").await;
+    }
+    lose_tree(&nodes[0], 1).await;
+
+    assert!(!tells_of_keys(&nodes[2]).await);
     let lost = nodes[2].objects.inventory_of_remains().await.unwrap().lost_keys();
     assert_eq!(
         lost,
