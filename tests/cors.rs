@@ -110,3 +110,12 @@ async fn answers_and_errors_carry_the_headers_and_the_rules_authorize_nothing() 
     }
     assert_eq!(granted(&bucket.send(Request::get("")).await.ok(), "allow-origin"), None);
 }
+
+#[tokio::test]
+async fn a_preflight_names_at_most_256_headers() {
+    let bucket = Bucket::new().await;
+    configure(&bucket, RULES).await.ok();
+    let naming = |count| bucket.send(preflight(PAGE, "PUT", &"x-amz-a,".repeat(count)));
+    naming(256).await.ok();
+    naming(257).await.fails(400, "InvalidArgument");
+}

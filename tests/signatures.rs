@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onefold_harness::{Auth, Client, Keys, Payload, Request, now};
+use onefold_harness::{Auth, Client, Keys, Payload, Request, now, sha256_hex};
 
 use crate::fixture::{Bucket, OLD, delete_objects, setup};
 
@@ -173,4 +173,16 @@ async fn the_fullest_log_holds_no_secret_signature_or_content() {
     for secret in secrets {
         assert!(!output.contains(&secret), "{secret} is in:\n{output}");
     }
+}
+
+#[tokio::test]
+async fn a_hash_in_a_presigned_query_is_checked() {
+    let bucket = Bucket::with_old().await;
+    let put =
+        |body| Request::put("old").query("X-Amz-Content-Sha256", sha256_hex(b"new")).body(body).presigned(60);
+    bucket.send(put("other")).await.fails(400, "XAmzContentSHA256Mismatch");
+    let waived = put("other").unsigned_header("x-amz-content-sha256", "UNSIGNED-PAYLOAD");
+    bucket.send(waived).await.fails(400, "InvalidArgument");
+    bucket.assert_old_stands().await;
+    bucket.send(put("new")).await.ok();
 }

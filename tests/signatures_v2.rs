@@ -61,7 +61,7 @@ async fn nothing_can_be_added_that_changes_what_is_asked() {
     let bucket = Bucket::with_old().await;
     for auth in SIGNED {
         let mut changed = vec![bucket.sign(overwrite(auth).unsigned_header("x-amz-copy-source", "a/b"))];
-        for added in ["x-amz-acl=public-read", "acl", "retention", "legal-hold", "versionId=null"] {
+        for added in ["acl", "retention", "legal-hold", "versionId=null"] {
             let mut signed = bucket.sign(overwrite(auth).query("x-id", "PutObject"));
             signed.target += &format!("&{added}");
             changed.push(signed);
@@ -70,7 +70,56 @@ async fn nothing_can_be_added_that_changes_what_is_asked() {
             bucket.client.send_signed(signed).await.fails(403, "SignatureDoesNotMatch");
         }
     }
+    let mut signed = bucket.sign(overwrite(PRESIGNED));
+    signed.target += "&x-amz-acl=public-read";
+    bucket.client.send_signed(signed).await.fails(403, "SignatureDoesNotMatch");
     bucket.assert_old_stands().await;
+}
+
+#[tokio::test]
+async fn a_parameter_cannot_vouch_for_a_header_that_says_otherwise() {
+    let bucket = Bucket::with_old().await;
+    let fresh =
+        bucket.sign(overwrite(Auth::HeaderV2)).headers.into_iter().find(|it| it.0 == "date").unwrap().1;
+    let stale = "Tue, 27 Mar 2007 19:36:42 GMT";
+    let mut replayed = bucket.sign(overwrite(Auth::HeaderV2).header("x-amz-date", stale));
+    replayed.headers.iter_mut().find(|it| it.0 == "x-amz-date").unwrap().1 = fresh;
+    replayed.target += &format!("?x-amz-date={}", stale.replace(' ', "%20"));
+    bucket.client.send_signed(replayed).await.fails(400, "InvalidArgument");
+
+    let with_header = |value: &str| {
+        let mut signed = bucket.sign(overwrite(PRESIGNED).header("x-amz-meta-a", "b"));
+        signed.headers.iter_mut().find(|it| it.0 == "x-amz-meta-a").unwrap().1 = value.into();
+        signed.target += "&x-amz-meta-a=b";
+        bucket.client.send_signed(signed)
+    };
+    with_header("c").await.fails(400, "InvalidArgument");
+    bucket.assert_old_stands().await;
+    with_header("b").await.ok();
+}
+
+#[tokio::test]
+async fn padding_that_is_not_signed_does_not_count() {
+    let bucket = Bucket::with_old().await;
+    bucket.send(Request::put("old ").body("another")).await.ok();
+    let source = bucket.path("old");
+    let mut signed = bucket.sign(Request::put("copy").header("x-amz-copy-source", &source).auth(PRESIGNED));
+    signed.headers.retain(|(name, _)| name != "x-amz-copy-source");
+    signed.target += &format!("&x-amz-copy-source={source}%20");
+    bucket.client.send_signed(signed).await.ok();
+    bucket.assert_holds("copy", OLD).await;
+}
+
+#[tokio::test]
+async fn a_value_cannot_swallow_the_next_parameter() {
+    let bucket = Bucket::with_old().await;
+    for auth in SIGNED {
+        let get = Request::get("old").query("response-content-type", "a").query("versionId", "null");
+        let mut signed = bucket.sign(get.auth(auth));
+        bucket.client.send_signed(signed.clone()).await.ok();
+        signed.target = signed.target.replace("&versionId=", "%26versionId%3D");
+        bucket.client.send_signed(signed).await.fails(400, "InvalidArgument");
+    }
 }
 
 #[tokio::test]

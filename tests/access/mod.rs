@@ -2,6 +2,7 @@
 
 mod accounts;
 mod acls;
+mod facts;
 mod limited_keys;
 mod operations;
 mod policies;

@@ -3,7 +3,7 @@
 use super::*;
 use crate::fixture::delete_objects;
 
-fn when(statement: Value, operator: &str, key: &str, value: &str) -> Value {
+pub fn when(statement: Value, operator: &str, key: &str, value: &str) -> Value {
     with(statement, "Condition", json!({ operator: { key: value } }))
 }
 
@@ -137,7 +137,11 @@ async fn headers_that_ask_for_more_need_more() {
         (put().header("if-match", "*"), &["s3:PutObject", "s3:GetObject"]),
         (
             Request::put("new").copy_of("/shared/old"),
-            &["s3:PutObject", "s3:GetObject", "s3:GetObjectTagging"],
+            &["s3:PutObject", "s3:GetObject", "s3:PutObjectTagging", "s3:GetObjectTagging"],
+        ),
+        (
+            Request::put("new").copy_of("/shared/old"),
+            &["s3:PutObject", "s3:GetObject", "s3:GetObjectTagging", "s3:PutObjectTagging"],
         ),
         (bypassing(retention("old", 2090)), &["s3:PutObjectRetention", "s3:BypassGovernanceRetention"]),
         (bypassing(Request::delete("new")), &["s3:DeleteObject", "s3:BypassGovernanceRetention"]),

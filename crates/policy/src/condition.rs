@@ -107,6 +107,10 @@ impl Condition {
         })
     }
 
+    pub fn patterns(&self) -> &[Pattern] {
+        if let Test::Like(patterns) = &self.test { patterns } else { &[] }
+    }
+
     /// Whether only some fixed callers can meet it.
     pub fn excludes_the_public(&self) -> bool {
         let fixed = match &self.test {

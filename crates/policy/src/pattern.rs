@@ -65,6 +65,11 @@ impl Pattern {
             && (self.last.is_some() || self.first.len() >= prefix.chars().count())
     }
 
+    /// Whether matching may read the whole text, and not only its ends.
+    pub fn searches(&self) -> bool {
+        !self.middle.is_empty()
+    }
+
     /// Whether it has no wildcard.
     pub fn is_fixed(&self) -> bool {
         self.last.is_none() && !self.first.contains(&None)

@@ -1,5 +1,6 @@
 //! A whole policy. It is stored as the text that it was given as.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::json::Json;
 use crate::principal::Principal;
 use crate::statement::Statement;
-use crate::{Request, Truth};
+use crate::{Key, Request, Truth};
+
+/// Judging costs the product of these two. The first is the longest Referer that browsers send.
+const MAX_VALUE_BYTES: usize = 4096;
+const MAX_SEARCHES: usize = 100;
 
 pub type Result<T, E = Malformed> = std::result::Result<T, E>;
 
@@ -65,6 +70,9 @@ impl Policy {
             return Err(malformed!("it is longer than {most_kib} KiB"));
         }
         let policy = Self::try_from(Arc::from(text))?;
+        if policy.statements.iter().map(Statement::searches).sum::<usize>() > MAX_SEARCHES {
+            return Err(malformed!("more than {MAX_SEARCHES} of its patterns have text between two stars"));
+        }
         policy.statements.iter().try_for_each(|statement| statement.check(holder))?;
         Ok(policy)
     }
@@ -73,7 +81,15 @@ impl Policy {
         &self.text
     }
 
+    /// A request is denied if a condition looks at a value that is too long. A part of it could dodge a denial.
     pub fn judge(&self, request: &Request<'_>) -> Verdict {
+        let too_long = Cell::new(false);
+        let facts = |key: &Key| {
+            let values = if too_long.get() { None } else { (request.facts)(key) }?;
+            too_long.set(values.iter().any(|value| value.len() > MAX_VALUE_BYTES));
+            (!too_long.get()).then_some(values)
+        };
+        let request = &Request { facts: &facts, ..*request };
         let mut verdict = Verdict::SILENT;
         for statement in self.statements.iter() {
             let side = if statement.allows { &mut verdict.allows } else { &mut verdict.denies };
@@ -81,7 +97,12 @@ impl Policy {
                 *side = statement.applies(request).max(*side);
             }
         }
-        verdict
+        if too_long.get() { Verdict { allows: Truth::No, denies: Truth::Yes } } else { verdict }
+    }
+
+    /// The most passes over a request's text that judging it takes.
+    pub fn scans(&self) -> usize {
+        self.statements.iter().map(Statement::scans).sum()
     }
 
     /// Whether it allows something to everyone, with no condition that fixes who they are or where.

@@ -107,6 +107,17 @@ impl Statement {
         }
     }
 
+    /// How many of its patterns search a text.
+    pub fn searches(&self) -> usize {
+        let patterns =
+            self.resources.items.iter().chain(self.conditions.iter().flat_map(Condition::patterns));
+        patterns.filter(|pattern| pattern.searches()).count()
+    }
+
+    pub fn scans(&self) -> usize {
+        self.conditions.len() + self.searches()
+    }
+
     pub fn principals(&self) -> &[Principal] {
         self.principals.as_ref().map_or(&[], |clause| &clause.items)
     }

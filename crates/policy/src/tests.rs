@@ -169,6 +169,20 @@ fn a_policy_is_public_unless_it_fixes_who_calls_or_from_where() {
     }
 }
 
+#[test]
+fn the_work_of_judging_is_bounded() {
+    let like = |pattern: &str, count| {
+        on_condition(&format!("'StringNotLike': {{'aws:Referer': [{}]}}", vec![pattern; count].join(",")))
+    };
+    assert!(like("'*?b*'", 101).unwrap_err().to_string().contains("between two stars"));
+    assert_eq!(like("'a*b'", 1000).unwrap().scans(), 1);
+    let policy = like("'*?b*'", 100).unwrap();
+    assert_eq!(policy.scans(), 101);
+    for (len, expected) in [(4096, Yes), (4097, No)] {
+        assert_eq!(outcome(&policy, &|_| Some(vec!["a".repeat(len)])), expected);
+    }
+}
+
 proptest! {
     #[test]
     fn an_answer_given_without_a_fact_holds_whatever_the_fact_is(

@@ -2,6 +2,8 @@
 //!
 //! The rules say which pages may read answers. They authorize nothing.
 
+use std::cell::LazyCell;
+
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
@@ -10,10 +12,12 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, StatusCode};
 use onefold_objects::{CorsRule, Objects};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error};
 use crate::head::{Head, Level};
 use crate::response::{Response, empty};
 
+/// As many as a request can have.
+const MAX_HEADERS: usize = 256;
 const VARIES_WITH: &str = "Origin, Access-Control-Request-Headers, Access-Control-Request-Method";
 
 /// What a page of another origin asks for.
@@ -33,12 +37,15 @@ impl Crossing {
         };
         let method = head.header(ACCESS_CONTROL_REQUEST_METHOD)?.unwrap_or(head.method.as_str());
         let headers = head.joined_header(&ACCESS_CONTROL_REQUEST_HEADERS)?.unwrap_or_default();
-        let headers = headers.split(',').map(|name| name.trim().to_ascii_lowercase());
+        let headers = headers.split(',').map(str::trim).filter(|name| !name.is_empty());
+        if headers.clone().count() > MAX_HEADERS {
+            return Err(error!(InvalidArgument, "Access-Control-Request-Headers names at most 256 headers."));
+        }
         Ok(Some(Self {
             bucket: head.bucket.clone(),
             origin: origin.into(),
             method: method.into(),
-            headers: headers.filter(|name| !name.is_empty()).collect(),
+            headers: headers.map(str::to_ascii_lowercase).collect(),
         }))
     }
 
@@ -62,8 +69,9 @@ impl Crossing {
         headers.insert(VARY, HeaderValue::from_static(VARIES_WITH));
         let found = rules.iter().find_map(|rule| {
             let origin = rule.origins.iter().find(|pattern| matches(pattern, &self.origin))?;
-            let allowed =
-                |name: &String| rule.headers.iter().any(|it| matches(&it.to_ascii_lowercase(), name));
+            let patterns =
+                LazyCell::new(|| Vec::from_iter(rule.headers.iter().map(|it| it.to_ascii_lowercase())));
+            let allowed = |name: &String| patterns.iter().any(|pattern| matches(pattern, name));
             (rule.methods.contains(&self.method) && self.headers.iter().all(allowed))
                 .then_some((rule, origin))
         });

@@ -144,6 +144,12 @@ impl Head {
         self.header(name)?.map(|value| parse(name, value)).transpose()
     }
 
+    /// An `x-amz-*` header as it will be after [`Self::restore_hoisted_headers`].
+    pub fn restored_header(&self, name: &str) -> Result<Option<&str>> {
+        let hoisted = self.parameters.iter().find(|(given, _)| given.eq_ignore_ascii_case(name));
+        Ok(self.header(name)?.or(hoisted.map(|(_, value)| value.trim_ascii())))
+    }
+
     /// A header whose repeats make one list.
     pub fn joined_header(&self, name: &HeaderName) -> Result<Option<String>> {
         let mut values =
@@ -153,6 +159,7 @@ impl Head {
     }
 
     /// Presigners move `x-amz-*` headers into the query, where the signature covers them. This moves them back.
+    /// Some clients send the header as well, which must then say the same.
     pub fn restore_hoisted_headers(&mut self) -> Result<()> {
         let is_v2 = self.parameter("Signature").is_some();
         let is_content = |name: &str| sigv2::CONTENT_HEADERS.contains(&name);
@@ -160,13 +167,14 @@ impl Head {
             |name: &str| is_amz(name) || is_v2 && (is_content(name) || sigv2::PARAMETERS.contains(&name));
         for (name, value) in self.parameters.extract_if(.., |(name, _)| hoisted(name)) {
             let (Ok(header), Ok(value)) =
-                (HeaderName::try_from(&name), HeaderValue::try_from(value.into_bytes()))
+                (HeaderName::try_from(&name), HeaderValue::from_bytes(value.trim_ascii().as_bytes()))
             else {
                 return Err(error!(InvalidArgument, "The parameter {name:?} is not a valid header."));
             };
-            if is_content(&name) {
-                self.headers.entry(header).or_insert(value);
-            } else if is_amz(&name) && !crate::guard::is_signature_parameter(&name) {
+            if is_content(&name) || is_amz(&name) && !crate::guard::is_signature_parameter(&name) {
+                if self.headers.get_all(&header).iter().any(|given| *given != value) {
+                    return Err(error!(InvalidArgument, "{header} is given twice, with different values."));
+                }
                 self.headers.insert(header, value);
             }
         }
@@ -191,7 +199,7 @@ pub fn header_text<'a>(name: &str, value: &'a HeaderValue) -> Result<&'a str> {
     str::from_utf8(value.as_bytes()).map_err(|_| error!(InvalidArgument, "The header {name} is not UTF-8."))
 }
 
-fn parse<T: FromStr>(name: &str, value: &str) -> Result<T> {
+pub fn parse<T: FromStr>(name: &str, value: &str) -> Result<T> {
     value.parse().map_err(|_| error!(InvalidArgument, "{value:?} is not a valid {name}."))
 }
 

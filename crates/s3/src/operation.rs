@@ -57,6 +57,14 @@ impl Operation {
         Self { headers, ..self }
     }
 
+    pub fn any_takes(parameter: &str) -> bool {
+        ops::ALL.iter().copied().flatten().any(|operation| operation.takes(parameter))
+    }
+
+    fn takes(&self, parameter: &str) -> bool {
+        self.marks.contains(&parameter) || self.parameters.contains(&parameter)
+    }
+
     pub fn find(head: &Head) -> Result<&'static Self> {
         if ![Method::GET, Method::HEAD, Method::PUT, Method::POST, Method::DELETE].contains(&head.method) {
             return Err(error!(MethodNotAllowed, "S3 has no such method."));
@@ -73,10 +81,7 @@ impl Operation {
         let operation = found.ok_or_else(|| error!(NotImplemented, "This operation is not implemented."))?;
         // The page that a form redirects to may be an object.
         let of_redirect: Names = if head.method == Method::GET { &form::REDIRECT_PARAMETERS } else { &[] };
-        let known = |name: &str| {
-            is_remark(name)
-                || [operation.marks, operation.parameters, of_redirect].iter().any(|all| all.contains(&name))
-        };
+        let known = |name: &str| is_remark(name) || operation.takes(name) || of_redirect.contains(&name);
         match head.parameters.iter().find(|(name, _)| !known(name)) {
             Some((name, _)) => Err(error!(NotImplemented, "The parameter {name:?} is not implemented here.")),
             None => Ok(operation),

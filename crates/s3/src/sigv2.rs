@@ -18,6 +18,7 @@ use time::{OffsetDateTime, UtcOffset};
 use crate::error::{Result, error};
 use crate::guard::{AMZ_DATE, undated};
 use crate::head::{Head, Level, header_text, is_amz, is_remark};
+use crate::operation::Operation;
 use crate::signature::mismatch;
 
 pub const SCHEME: &str = "AWS ";
@@ -66,6 +67,10 @@ impl<'a> Claim<'a> {
     pub fn from_header(head: &'a Head, credentials: &'a str) -> Result<Self> {
         let (access_key, signature) = (credentials.rsplit_once(':'))
             .ok_or_else(|| error!(InvalidArgument, "The authorization header must be AWS KEY:SIGNATURE."))?;
+        // It would stand for its header in the signed text, so the header could say anything, such as a later time.
+        if let Some((name, _)) = head.parameters.iter().find(|(name, _)| is_amz(name)) {
+            return Err(error!(InvalidArgument, "{name:?} must be a header if the signature is one."));
+        }
         let (date, sent) = match head.header(AMZ_DATE)? {
             Some(sent) => ("", sent),
             None => head.header(DATE)?.map(|date| (date, date)).unwrap_or_default(),
@@ -101,7 +106,7 @@ impl<'a> Claim<'a> {
             }
             _ => {}
         }
-        let (headers, query) = (self.canonical_headers(head)?, canonical_query(head));
+        let (headers, query) = (self.canonical_headers(head)?, canonical_query(head)?);
         let fits =
             |path: &[&str]| is_signature_of(&[&headers, &*path.concat(), &query], secret_key, self.signature);
         let is_right = match head.level() {
@@ -126,7 +131,7 @@ impl<'a> Claim<'a> {
             amz.entry(name.as_str().into()).or_default().push(header_text(name.as_str(), value)?);
         }
         for (name, value) in head.parameters.iter().filter(|(name, _)| is_amz(name)) {
-            amz.insert(name.to_ascii_lowercase(), vec![value.trim()]);
+            amz.insert(name.to_ascii_lowercase(), vec![value.trim_ascii()]);
         }
         for (name, values) in amz {
             text.extend([&name, ":", &values.join(","), "\n"]);
@@ -141,17 +146,27 @@ pub fn parse_date(text: &str) -> Option<OffsetDateTime> {
     date.filter(|date| date.unix_timestamp() >= 0)
 }
 
-fn canonical_query(head: &Head) -> String {
+fn is_signed_parameter(name: &str) -> bool {
     let unsigned = [&UNSIGNED_PARAMETERS[..], &PARAMETERS, &CONTENT_HEADERS];
+    !is_amz(name) && !is_remark(name) && !unsigned.iter().any(|names| names.contains(&name))
+}
+
+/// Values are signed unescaped, so one with an `&` may sign like two parameters.
+fn canonical_query(head: &Head) -> Result<String> {
     let mut text = String::new();
-    for (name, value) in &head.parameters {
-        if !is_amz(name) && !is_remark(name) && !unsigned.iter().any(|names| names.contains(&name.as_str())) {
-            let (before, between) =
-                (if text.is_empty() { "?" } else { "&" }, if value.is_empty() { "" } else { "=" });
-            text.extend([before, name, between, value]);
+    for (name, value) in head.parameters.iter().filter(|(name, _)| is_signed_parameter(name)) {
+        let mut inner = value.split('&').skip(1).map(|pair| pair.split_once('=').map_or(pair, |it| it.0));
+        if let Some(inner) = inner.find(|it| Operation::any_takes(it) && is_signed_parameter(it)) {
+            return Err(error!(
+                InvalidArgument,
+                "In version 2, {name:?} cannot hold &{inner}. Use version 4."
+            ));
         }
+        let (before, between) =
+            (if text.is_empty() { "?" } else { "&" }, if value.is_empty() { "" } else { "=" });
+        text.extend([before, name, between, value]);
     }
-    text
+    Ok(text)
 }
 
 pub fn is_signature_of(text: &[&str], secret_key: &str, signature: &str) -> bool {

@@ -4,16 +4,17 @@
 //! request that allocates nothing.
 
 use std::net::IpAddr;
+use std::sync::OnceLock;
 
 use http::{HeaderName, HeaderValue};
-use onefold_objects::{AccountId, Amendment, Evidence, Found, Retention, TagSet, Timestamp};
+use onefold_objects::{AccountId, Amendment, Evidence, Found, Retention, TagSet, Tags, Timestamp, VersionId};
 use onefold_policy::{Action, Fact, Key};
 
 use super::{Petition, acl};
 use crate::guard::CONTENT_SHA256;
 use crate::head::Head;
 use crate::ops::copy;
-use crate::{lock, percent, tags};
+use crate::{conditions, lock, tags};
 
 const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
 
@@ -30,7 +31,11 @@ pub struct Facts {
     content_sha256: Option<HeaderValue>,
     headers: Vec<(HeaderName, HeaderValue)>,
     parameters: Vec<(String, String)>,
+    /// `bucket/key`: one spelling, or a denial could be dodged with another.
+    copy_source: Option<String>,
     tags: TagSet,
+    /// For a copy that takes its source's tags: those, once they have been read.
+    pub copied_tags: Option<OnceLock<TagSet>>,
     retention: Option<Retention>,
     legal_hold: Option<bool>,
 }
@@ -49,7 +54,9 @@ impl Facts {
             content_sha256: None,
             headers: Vec::new(),
             parameters: head.parameters.iter().filter(is_fact).cloned().collect(),
+            copy_source: None,
             tags: Vec::new(),
+            copied_tags: None,
             retention: None,
             legal_hold: None,
         };
@@ -60,17 +67,30 @@ impl Facts {
                 tags::HEADER => facts.tags = tags::from_request(head).unwrap_or_default(),
                 lock::MODE => facts.retention = lock::requested_retention(head).unwrap_or_default(),
                 lock::LEGAL_HOLD => facts.legal_hold = lock::requested_hold(head).unwrap_or_default(),
-                other
-                    if other == copy::SOURCE
-                        || other.starts_with(acl::GRANT_PREFIX)
-                        || Key::reads_header(other) =>
-                {
+                copy::SOURCE => {
+                    facts.copy_source =
+                        copy::source(head).ok().map(|(bucket, key, _)| format!("{bucket}/{key}"));
+                    facts.copied_tags =
+                        (!facts.continues_upload && copy::keeps_tags(head)).then(OnceLock::new);
+                }
+                // With an ETag it still lets a write replace an object, which is what a policy asks for it to stop.
+                "if-none-match" => {
+                    if value.to_str().is_ok_and(|list| matches!(conditions::parse_tags(list), Tags::Any)) {
+                        facts.headers.push((name.clone(), HeaderValue::from_static("*")));
+                    }
+                }
+                other if other.starts_with(acl::GRANT_PREFIX) || Key::reads_header(other) => {
                     facts.headers.push((name.clone(), value.clone()));
                 }
                 _ => {}
             }
         }
         facts
+    }
+
+    /// The tags that a new object will have. `None` if they are not known yet.
+    pub fn new_tags(&self) -> Option<&TagSet> {
+        self.copied_tags.as_ref().map_or(Some(&self.tags), OnceLock::get)
     }
 
     pub fn mentions_acl(&self) -> bool {
@@ -111,13 +131,14 @@ impl Petition {
             Key::CreatesObject => {
                 (self.action == Action::PutObject).then(|| (!facts.prepares_upload).to_string())
             }
-            // One spelling, or a denial could be dodged with another.
-            Key::CopySource => facts
-                .header(copy::SOURCE)
-                .and_then(|source| Some(percent::decode(&source)?.trim_start_matches('/').to_owned())),
+            Key::CopySource => facts.copy_source.clone(),
             Key::Header(name) => facts.header(name),
             Key::Describing(name) => self.described(|| facts.header(name))?,
-            Key::Parameter("versionId") => self.key.as_ref().map(|_| self.version.clone())?,
+            // An id is read in either case, and judged in one.
+            Key::Parameter("versionId") => {
+                self.key.as_ref()?;
+                self.version.as_deref().and_then(VersionId::parse).map(|id| id.to_string())
+            }
             // Whoever could find out by listing that a key is absent may be told.
             Key::Parameter("prefix") if matches!(evidence.found, Found::Nothing) => {
                 self.key.as_ref().map(|key| String::from_utf8_lossy(key).into())
@@ -154,7 +175,7 @@ impl Petition {
         match evidence.amendment {
             Some(Amendment::Tags(tags)) => Some(tags),
             _ if self.action == Action::PutObjectTagging => None,
-            _ => self.described(|| &self.facts.tags),
+            _ => self.described(|| self.facts.new_tags())?,
         }
     }
 

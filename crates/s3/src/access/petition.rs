@@ -7,9 +7,9 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 use onefold_objects::{
     Account, AccountId, Acl, Amendment, Bucket, Description, Evidence, Found, Grant, Limit, Objects, Permit,
-    Refusal, Timestamp,
+    Refusal, TagSet, Timestamp,
 };
-use onefold_policy::{Action, Target, Truth};
+use onefold_policy::{Action, Policy, Target, Truth};
 
 use super::acl::Wish;
 use super::decision::Need;
@@ -18,12 +18,11 @@ use super::facts::Facts;
 use crate::call::{EXPECTED_OWNER, EXPECTED_SOURCE_OWNER};
 use crate::error::{Result, error};
 use crate::head::Head;
+use crate::lock;
 use crate::ops::ownership;
-use crate::{lock, tags};
 
 /// A header, whether it counts only as `true`, and what it needs on a request with that action.
-const ADDED_BY_HEADERS: [(Action, &str, bool, Action); 10] = [
-    (Action::PutObject, tags::HEADER, false, Action::PutObjectTagging),
+const ADDED_BY_HEADERS: [(Action, &str, bool, Action); 9] = [
     (Action::PutObject, lock::MODE, false, Action::PutObjectRetention),
     (Action::PutObject, lock::LEGAL_HOLD, false, Action::PutObjectLegalHold),
     (Action::PutObject, "if-match", false, Action::GetObject),
@@ -112,7 +111,25 @@ impl Petition {
 
     pub fn for_source(&self, head: &Head, key: Bytes, version: Option<&str>) -> Result<Self> {
         let expected_owner = head.header(EXPECTED_SOURCE_OWNER)?.map(AccountId::parse);
-        Ok(Self { expected_owner, ..self.derive(Action::GetObject, key, version) })
+        let mut petition = Self { expected_owner, ..self.derive(Action::GetObject, key, version) };
+        petition.facts.copied_tags = None;
+        Ok(petition)
+    }
+
+    /// Tells a copy that takes its source's tags what they are. Until then a policy that asks leaves it open.
+    pub fn copy_tags(&self, tags: &TagSet) {
+        if let Some(copied) = &self.facts.copied_tags {
+            copied.get_or_init(|| tags.clone());
+        }
+    }
+
+    /// The most passes over a request's text that judging one action takes.
+    pub fn scans(&self, bucket: &Bucket) -> usize {
+        let of_key = match self.signer.as_ref().and_then(|signer| signer.limit.as_ref()) {
+            Some(Limit::Document(policy)) => policy.scans(),
+            _ => 0,
+        };
+        of_key + bucket.access.policy.as_ref().map_or(0, Policy::scans)
     }
 
     fn derive(&self, action: Action, key: Bytes, version: Option<&str>) -> Self {
@@ -207,7 +224,9 @@ impl Permit for Petition {
         };
         let shares = self.action == Action::PutObject
             && self.wish.as_ref().is_some_and(|wish| wish.shares_beyond(bucket.owner));
-        for action in self.added.iter().copied().chain(shares.then_some(Action::PutObjectAcl)) {
+        let tags = self.action == Action::PutObject && self.facts.new_tags().is_some_and(|it| !it.is_empty());
+        let described = [shares.then_some(Action::PutObjectAcl), tags.then_some(Action::PutObjectTagging)];
+        for action in self.added.iter().copied().chain(described.into_iter().flatten()) {
             let (acl, tags) = (Acl::default(), Vec::new());
             let evidence = Evidence { found: Found::Version(&acl, &tags), ..evidence };
             truth = truth.min(self.allows(bucket, Need { evidence, ..Need::added(action) }));

@@ -54,7 +54,6 @@ pub const OPERATIONS: &[Operation] = &[
 pub async fn object(call: Call<'_>) -> Result<Response> {
     let head = &call.head;
     let bucket = call.bucket()?;
-    let mut description = description::from_request(&call, &bucket).await?;
     let [replaces, replaces_tags] = [is_replace(head, DIRECTIVE)?, is_replace(head, TAG_DIRECTIVE)?];
     let algorithm = checksum::requested_algorithm(head)?;
     let conditions = conditions::on_write(head)?;
@@ -62,6 +61,13 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
     if object.summary.size > MAX_DATA {
         return Err(too_large());
     }
+    if !replaces_tags && !object.details.description.tags.is_empty() {
+        petition.require_on(&source_bucket, Action::GetObjectTagging, &object.details.description)?;
+    }
+    call.petition.copy_tags(&object.details.description.tags);
+    // Describing the copy may make a named key, which only an allowed request can.
+    call.objects.admit(&head.bucket).await?;
+    let mut description = description::from_request(&call, &bucket).await?;
     let told = encryption::headers(description.encryption.as_deref(), head);
     if is_target
         && !encryption::is_mentioned(head)
@@ -77,9 +83,6 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
         description.attributes = std::mem::take(&mut object.details.description.attributes);
     }
     if !replaces_tags {
-        if !object.details.description.tags.is_empty() {
-            petition.require_on(&source_bucket, Action::GetObjectTagging, &object.details.description)?;
-        }
         description.tags = std::mem::take(&mut object.details.description.tags);
     }
     let (tags, source_id) = (description.tags.clone(), object.summary.id);
@@ -94,6 +97,24 @@ pub async fn object(call: Call<'_>) -> Result<Response> {
     response.headers_mut().extend(told);
     add_made(response.headers_mut(), &call, bucket, &copy, &tags);
     Ok(response)
+}
+
+pub fn keeps_tags(head: &Head) -> bool {
+    matches!(is_replace(head, TAG_DIRECTIVE), Ok(false))
+}
+
+/// The source's bucket, key and version id.
+pub fn source(head: &Head) -> Result<(String, String, Option<String>)> {
+    match CopySource::parse(head.header(SOURCE)?.unwrap_or_default()) {
+        Ok(CopySource::Bucket { bucket, key, version_id }) if !key.is_empty() => {
+            Ok((bucket.into(), key.into(), version_id.map(String::from)))
+        }
+        Ok(CopySource::AccessPoint { .. } | CopySource::Outpost { .. }) => {
+            Err(error!(NotImplemented, "Access points are not implemented."))
+        }
+        Err(ParseCopySourceError::InvalidKey) => Err(key_too_long()),
+        _ => Err(error!(InvalidArgument, "{SOURCE} must be a bucket, a slash and an encoded key.")),
+    }
 }
 
 fn is_replace(head: &Head, directive: &str) -> Result<bool> {
@@ -142,24 +163,10 @@ struct Source {
 
 impl Source {
     async fn open(call: &Call<'_>) -> Result<Self> {
-        let (name, key, version_id) = match CopySource::parse(call.head.header(SOURCE)?.unwrap_or_default()) {
-            Ok(CopySource::Bucket { bucket, key, version_id }) if !key.is_empty() => {
-                (bucket, key, version_id)
-            }
-            Ok(CopySource::AccessPoint { .. } | CopySource::Outpost { .. }) => {
-                return Err(error!(NotImplemented, "Access points are not implemented."));
-            }
-            Err(ParseCopySourceError::InvalidKey) => return Err(key_too_long()),
-            _ => {
-                return Err(error!(
-                    InvalidArgument,
-                    "{SOURCE} must be a bucket, a slash and an encoded key."
-                ));
-            }
-        };
+        let (name, key, version_id) = source(&call.head)?;
         let version = version::parse(version_id.as_deref())?;
-        let key = Bytes::from(String::from(key));
-        let is_target = *name == call.head.bucket && key == call.head.key && version.is_none();
+        let key = Bytes::from(key);
+        let is_target = name == call.head.bucket && key == call.head.key && version.is_none();
         let petition = Arc::new(call.petition.for_source(&call.head, key.clone(), version_id.as_deref())?);
         let objects = call.objects.clone().permitted(petition.clone());
         let bucket = objects.admit(&name).await?;

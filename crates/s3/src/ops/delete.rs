@@ -18,6 +18,8 @@ use crate::xml::{self, Xml};
 use crate::{conditions, lock, version};
 
 const MAX_KEYS: usize = 1000;
+/// Keys that are deleted together share syncs, but are judged without a pause. This bounds that work.
+const SCANS_AT_ONCE: usize = 2000;
 
 pub const OPERATIONS: &[Operation] = &[
     operation("DeleteObject", "DELETE", Level::Object, &[], Action::DeleteObject, |call| {
@@ -67,13 +69,20 @@ pub async fn objects(mut call: Call<'_>) -> Result<Response> {
         let petition = call.petition.for_key(key.clone(), version, object.e_tag.is_some());
         Some((call.objects.clone().permitted(Arc::new(petition)), key, removal))
     };
-    let keys: Vec<_> = objects.iter().zip(&targets).filter_map(permitted).collect();
-    let deleted = Objects::delete_all(&bucket, keys).await;
-    if let Some(failure) =
-        deleted.iter().filter_map(|outcome| outcome.as_ref().err()).find(|it| fails_all(it))
-    {
-        // Deleting is safe to repeat, and clients retry a failed request but not a failed key.
-        return Err(failure.clone().into());
+    let mut keys: Vec<_> = objects.iter().zip(&targets).filter_map(permitted).collect();
+    let mut deleted = Vec::with_capacity(keys.len());
+    while !keys.is_empty() {
+        let scans = call.petition.scans(&call.objects.settings(bucket.clone()));
+        let rest = keys.split_off((SCANS_AT_ONCE / scans.max(1)).clamp(1, keys.len()));
+        let outcomes = Objects::delete_all(&bucket, std::mem::replace(&mut keys, rest)).await;
+        if let Some(failure) =
+            outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|it| fails_all(it))
+        {
+            // Deleting is safe to repeat, and clients retry a failed request but not a failed key.
+            return Err(failure.clone().into());
+        }
+        deleted.extend(outcomes);
+        tokio::task::yield_now().await;
     }
     let mut deleted = deleted.into_iter();
     let outcomes = targets

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result, error};
 use crate::guard::{CONTENT_SHA256, Claim};
-use crate::head::Head;
+use crate::head::{self, Head};
 use crate::server::RequestBody;
 use chunked::Decoder;
 pub use multipart::Preamble;
@@ -60,7 +60,7 @@ impl Payload {
         signer: Option<(&Claim, &str)>,
         received: Counter,
     ) -> Result<Self> {
-        let trailer = head.header(TRAILER)?.map(str::to_ascii_lowercase);
+        let trailer = head.restored_header(TRAILER)?.map(str::to_ascii_lowercase);
         let chain = || match signer {
             Some((Claim::V4(claim), secret_key)) => {
                 Ok(Some(Chain::new(SigningKey::new(secret_key, &claim.time, claim.scope), claim.signature)))
@@ -69,14 +69,15 @@ impl Payload {
         };
         let mut len =
             body.size_hint().exact().filter(|_| head.headers.contains_key(http::header::CONTENT_LENGTH));
-        let decoded_len = head.parsed_header(DECODED_LENGTH)?;
+        let decoded_len =
+            head.restored_header(DECODED_LENGTH)?.map(|len| head::parse(DECODED_LENGTH, len)).transpose()?;
         let mut chunked = |chain, trailer| {
             len = decoded_len;
             let len =
                 len.ok_or_else(|| error!(MissingContentLength, "aws-chunked needs {DECODED_LENGTH}."))?;
             Ok::<_, Error>(Form::Chunked(Box::new(Decoder::new(len, chain, trailer))))
         };
-        let form = match (head.header(CONTENT_SHA256)?, trailer) {
+        let form = match (head.restored_header(CONTENT_SHA256)?, trailer) {
             (Some("STREAMING-AWS4-HMAC-SHA256-PAYLOAD"), None) => chunked(chain()?, None)?,
             (Some("STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER"), trailer @ Some(_)) => {
                 chunked(chain()?, trailer)?
