@@ -1,7 +1,8 @@
 //! A store written in each stored format opens whole.
 //!
 //! Each folder here holds three disks without their indexes. The store has a merged tree, a verdict, a
-//! compacted run, a record that is only in the log, and an unfinished upload.
+//! compacted run, a record that is only in the log, an unfinished upload, and a locked, tagged and
+//! encrypted version under a delete marker.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,14 @@ async fn write_the_current_format() {
         send(Request::put("large").body(numbers(count))).await;
     }
     send(Request::post("unfinished").query("uploads", "")).await;
+    let vault = Request::put("/vault").header("x-amz-bucket-object-lock-enabled", "true");
+    let held = Request::put("/vault/held")
+        .header("x-amz-server-side-encryption", "AES256")
+        .header("x-amz-object-lock-legal-hold", "ON")
+        .header("x-amz-tagging", "colour=red");
+    for request in [vault, held.body(numbers(40)), Request::delete("/vault/held")] {
+        assert!(client.send(request).await.status < 300);
+    }
     assert!(store.json(&["gc"])["freed_bytes"].as_u64() > Some(20_000), "no run was compacted");
     send(Request::put("logged").body(numbers(20))).await;
     store.kill();
@@ -66,6 +75,16 @@ async fn format_1_reads_back_with_any_one_disk_lost() {
         assert_eq!(client.send(Request::head("/kept/small")).await.ok().header("x-amz-meta-colour"), "blue");
         let uploads = client.send(Request::get("/kept").query("uploads", "")).await.ok().xml();
         assert_eq!(uploads.texts("Upload/Key"), ["unfinished"]);
+        let versions = client.send(Request::get("/vault").query("versions", "")).await.ok().xml();
+        assert_eq!(versions.texts("DeleteMarker/IsLatest"), ["true"]);
+        let held =
+            |request: Request| client.send(request.query("versionId", versions.text("Version/VersionId")));
+        let read = held(Request::get("/vault/held")).await.ok().has_body(numbers(40));
+        assert_eq!(
+            ["x-amz-server-side-encryption", "x-amz-tagging-count"].map(|it| read.header(it)),
+            ["AES256", "1"]
+        );
+        held(Request::delete("/vault/held")).await.fails(403, "AccessDenied");
         assert_eq!(store.json(&["verify"])["damaged_objects"], 0);
     }
 }

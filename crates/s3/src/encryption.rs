@@ -168,9 +168,7 @@ pub fn failure(fault: KeyFault, sentence: String) -> Error {
         KeyFault::NoMasterKey(_) | KeyFault::NoKeyGiven => {
             (StatusCode::SERVICE_UNAVAILABLE, "MasterKeyUnavailable")
         }
-        KeyFault::NowEncrypted | KeyFault::HiddenBy(_) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")
-        }
+        KeyFault::Outdated | KeyFault::HiddenBy(_) => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
         KeyFault::Lost => (StatusCode::INTERNAL_SERVER_ERROR, "EncryptionKeyLost"),
         KeyFault::Unknown | KeyFault::BadName => (StatusCode::BAD_REQUEST, "KMS.NotFoundException"),
         KeyFault::Disabled => (StatusCode::BAD_REQUEST, "KMS.DisabledException"),

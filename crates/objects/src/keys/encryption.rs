@@ -116,7 +116,7 @@ impl Encryption {
         if let (true, Origin::Managed(key) | Origin::Named(key, _)) = (is_new, &self.origin)
             && keys.ring.as_ref().and_then(|ring| ring.newest()) != Some(key.data_key)
         {
-            return Err(KeyFault::NowEncrypted);
+            return Err(KeyFault::Outdated);
         }
         let Origin::Named(key, name) = &self.origin else { return Ok(()) };
         keys.usable(key.account, &name.name).map(drop)

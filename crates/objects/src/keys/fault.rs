@@ -39,7 +39,7 @@ pub enum KeyFault {
     #[error("the request names another encryption than its upload was created with")]
     NotAsCreated,
     #[error("the bucket began to encrypt, or to use a new data key, during the request; try again")]
-    NowEncrypted,
+    Outdated,
     /// An owner's answer to conditions that must be sent again, with their tags hidden by this key.
     #[error("the object keeps changing keys; try again")]
     HiddenBy(AccountKey),

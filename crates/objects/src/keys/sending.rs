@@ -45,7 +45,7 @@ impl Update {
         };
         match &description.encryption {
             Some(encryption) => Ok(encryption.vet(&state.keys, is_new)?),
-            None if is_new && bucket.encryption.is_some() => Err(KeyFault::NowEncrypted.into()),
+            None if is_new && bucket.encryption.is_some() => Err(KeyFault::Outdated.into()),
             None => Ok(()),
         }
     }

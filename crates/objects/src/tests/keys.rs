@@ -77,7 +77,7 @@ async fn a_node_that_has_not_heard_of_a_change_stores_nothing_against_it() {
     };
     nodes[0].objects.configure_bucket(&nodes[0].bucket, encrypt).await.unwrap();
     let plain = nodes[1].put_if("key", b"plain", Conditions::default()).await;
-    assert_eq!(refusal(plain), Refusal::Key(KeyFault::NowEncrypted));
+    assert_eq!(refusal(plain), Refusal::Key(KeyFault::Outdated));
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,8 +184,8 @@ async fn nothing_new_is_stored_under_a_retired_data_key() {
         let put = objects.put(bucket, key("key"), data, Description::default(), Conditions::default()).await;
         let description = Description { encryption, ..Description::default() };
         let upload = objects.create_upload(bucket, key("key"), description, None).await;
-        assert_eq!(refusal(put), Refusal::Key(KeyFault::NowEncrypted));
-        assert_eq!(refusal(upload), Refusal::Key(KeyFault::NowEncrypted));
+        assert_eq!(refusal(put), Refusal::Key(KeyFault::Outdated));
+        assert_eq!(refusal(upload), Refusal::Key(KeyFault::Outdated));
         store.put_under(choice, "key").await.unwrap();
     }
 }
