@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use onefold_control::Control;
 use tokio::time::{Instant, sleep_until};
 
 use super::world::{Shape, World, client_of};
@@ -25,17 +26,23 @@ fn traffic(world: &mut World, size: usize, requests: u32) -> Vec<[u64; 2]> {
             .map(|host| [host.network.bytes.load(Relaxed), calls(&host.node().unwrap())])
             .collect()
     };
-    let before = totals(world);
+    let saved = |world: &World| world.hosts[0].node().unwrap().control.state().counted_time;
+    let (before, saved_before) = (totals(world), saved(world));
     let work = async move |node: &Node| {
         let (client, start) = (client_of(node).await, Instant::now());
         for request in 1..=requests {
-            let body = noise(u64::from(requests * 1000 + request) + size as u64, size);
+            let body =
+                noise(u64::from(requests * 1000 + request) + size as u64 + saved_before.unwrap_or(0), size);
             client.set(request as usize, Some(body)).await.unwrap();
             assert_eq!(client.get(request as usize).await.unwrap().unwrap().len(), size);
             sleep_until(start + WINDOW * request / requests).await;
         }
     };
     world.on(world.access()[0], "work", work).unwrap();
+    // The time is saved once a minute, so only every other window has that.
+    if saved(world) != saved_before && size > 1 {
+        return traffic(world, size, requests);
+    }
     let since = |(after, before): ([u64; 2], [u64; 2])| [after[0] - before[0], after[1] - before[1]];
     totals(world).into_iter().zip(before).map(since).collect()
 }
