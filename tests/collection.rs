@@ -72,7 +72,9 @@ async fn usage_foretells_what_a_delete_frees_and_buckets_are_counted_live() {
     other.put("shared", random_bytes(2, 2 * MIB)).await;
     let listed = store.json(&["bucket", "list"]);
     for (name, objects) in [(&bucket.name, 4), (&other.name, 1)] {
-        let row = json!({ "name": name, "objects": objects, "logical_bytes": objects * 2 * MIB });
+        let row = json!({
+            "name": name, "account": "root", "objects": objects, "logical_bytes": objects * 2 * MIB, "quota_bytes": null,
+        });
         assert!(listed["buckets"].as_array().unwrap().contains(&row), "{listed}");
     }
 
