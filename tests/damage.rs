@@ -70,3 +70,18 @@ async fn after_a_log_and_data_are_lost_accept_loss_and_a_new_upload_make_the_sto
     store.json(&["gc"]);
     assert_eq!(store.json(&["verify"])["damaged_objects"], 0);
 }
+
+#[tokio::test]
+async fn rot_in_an_encrypted_object_is_read_around() {
+    let store = setup().disks(6).start();
+    let (bucket, body) = (Bucket::on(&store).await, random_bytes(1, 4 * MIB));
+    bucket
+        .send(Request::put("key").header("x-amz-server-side-encryption", "AES256").body(body.clone()))
+        .await
+        .ok();
+    for disk in 0..6 {
+        let runs = fs::read(store.disk(disk).join("0000000000.runs")).unwrap();
+        assert!(spoil(&store, disk, &runs[100_000 + disk * 140_000..][..32]));
+    }
+    bucket.assert_holds("key", body).await;
+}

@@ -27,6 +27,12 @@ pub trait BlockStore: Send + Sync {
     /// The committed blocks at `addresses`, in that order, each checked against its checksum. Neighbours
     /// are fetched as one extent and share its buffer, so copy what is kept for long.
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>>;
+
+    /// The same, but data blocks may come back damaged. It is for a caller that authenticates them, and
+    /// turns to [`Self::read`] if that fails.
+    async fn read_unchecked(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        self.read(addresses).await
+    }
 }
 
 /// Keeps the blocks that one operation knows of from being collected, until it is dropped.

@@ -17,6 +17,7 @@ const WINDOWS_AHEAD: usize = 3;
 const LEAN_WINDOW: u64 = 256 << 10;
 
 /// The bytes wanted from one subtree.
+#[derive(Clone)]
 struct Span {
     address: Address,
     /// The subtree's length, which the root's parent does not give.
@@ -58,8 +59,10 @@ impl Contents {
 
     fn read_spans(&self, mut spans: Vec<Span>) -> BoxStream<'static, Result<Bytes>> {
         let total = spans.iter().map(|span| span.wanted.end - span.wanted.start).sum();
-        let room = self.try_reserve(total, WINDOW as usize * (WINDOWS_AHEAD + 1));
-        let (window, ahead) = if room.is_some() { (WINDOW, WINDOWS_AHEAD) } else { (LEAN_WINDOW, 1) };
+        // One more is being decrypted.
+        let ahead = WINDOWS_AHEAD + usize::from(self.cipher.is_some());
+        let room = self.try_reserve(total, WINDOW as usize * (ahead + 1));
+        let (window, ahead) = if room.is_some() { (WINDOW, ahead) } else { (LEAN_WINDOW, 1) };
         spans.reverse();
         let fetcher = self.clone();
         stream::try_unfold((self.clone(), spans, room), move |(contents, mut stack, room)| async move {
@@ -98,8 +101,29 @@ impl Contents {
     }
 
     async fn fetch(self, spans: Vec<Span>) -> Result<Vec<Bytes>> {
-        let mut blocks =
-            self.shared.blocks.read(&spans.iter().map(|span| span.address).collect::<Vec<_>>()).await?;
+        let (blocks, addresses) =
+            (&self.shared.blocks, spans.iter().map(|span| span.address).collect::<Vec<_>>());
+        // A seal is a better check than a checksum, but only a checked read mends what is damaged.
+        let unchecked = match self.cipher {
+            Some(_) => self.open(blocks.read_unchecked(&addresses).await?, spans.clone()).await.ok(),
+            None => None,
+        };
+        let opened = match unchecked {
+            Some(opened) => opened,
+            None => self.open(blocks.read(&addresses).await?, spans).await?,
+        };
+
+        let mut pieces = Vec::new();
+        for item in opened {
+            match item {
+                Opened::Bytes(bytes) => pieces.push(bytes),
+                Opened::Spans(spans) => pieces.extend(self.read_spans(spans).try_collect::<Vec<_>>().await?),
+            }
+        }
+        Ok(pieces)
+    }
+
+    async fn open(&self, mut blocks: Vec<Block>, spans: Vec<Span>) -> Result<Vec<Opened>> {
         let (work, cipher) = (blocks.iter().map(work_to_read).sum(), self.cipher.clone());
         let open = |(block, span): (Block, Span)| match block.kind {
             Kind::Data => wanted_bytes(&block, span.len, &span.wanted).map(Opened::Bytes),
@@ -109,16 +133,7 @@ impl Contents {
             cipher.map_or(Ok(()), |cipher| cipher.open(&mut blocks))?;
             std::iter::zip(blocks, spans).map(open).collect()
         });
-        let opened: Result<Vec<Opened>> = opened.await;
-
-        let mut pieces = Vec::new();
-        for item in opened? {
-            match item {
-                Opened::Bytes(bytes) => pieces.push(bytes),
-                Opened::Spans(spans) => pieces.extend(self.read_spans(spans).try_collect::<Vec<_>>().await?),
-            }
-        }
-        Ok(pieces)
+        opened.await
     }
 }
 

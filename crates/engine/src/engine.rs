@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use onefold_block::{Address, Block, BlockStore, BlockWriter, Flow, Hold, Result, RunId, Serial};
+use onefold_block::{Address, Block, BlockStore, BlockWriter, Flow, Hold, Kind, Result, RunId, Serial};
 use onefold_control::Control;
 use onefold_derrick::Class;
 use onefold_disk::Purpose;
@@ -137,10 +137,21 @@ impl BlockStore for Engine {
     }
 
     async fn read(&self, addresses: &[Address]) -> Result<Vec<Block>> {
-        // Merges and walks read trees too, but only clients read data.
+        self.count_read(addresses);
+        self.read_blocks(addresses).await
+    }
+
+    async fn read_unchecked(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        self.count_read(addresses);
+        self.read_checking(addresses, |kind| kind != Kind::Data).await
+    }
+}
+
+impl Engine {
+    /// Merges and walks read trees too, but only clients read data.
+    fn count_read(&self, addresses: &[Address]) {
         if addresses.first().is_some_and(|first| !first.run.is_tree()) {
             self.0.counters.client_calls.fetch_add(1, Relaxed);
         }
-        self.read_blocks(addresses).await
     }
 }

@@ -21,7 +21,7 @@ impl Record for Manifest {
 pub(crate) struct Entry {
     pub fingerprint: Fingerprint,
     domain: DomainId,
-    kind: Kind,
+    pub kind: Kind,
     codec: CodecId,
     plain_len: u32,
     /// The block's place in the body: its children, if it has any, and then its own body.

@@ -1,5 +1,6 @@
 //! Reading blocks: neighbours as one extent, straight from the data fragments, decoding around any that
-//! is missing, slow or damaged. No byte is returned before it has matched its block's checksum.
+//! is missing, slow or damaged. No byte is returned before it has matched its block's checksum, unless the
+//! caller has a better check of its own.
 
 use std::ops::Range;
 use std::pin::pin;
@@ -9,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use futures::future::{BoxFuture, Either, select_ok, try_join_all};
 use futures::stream::FuturesUnordered;
-use onefold_block::{Address, Block, Error, Result};
+use onefold_block::{Address, Block, Error, Kind, Result};
 use onefold_derrick::Home;
 use onefold_disk::{Check, PAGE};
 use tokio::time::{Instant, timeout};
@@ -64,57 +65,64 @@ impl Spread {
     }
 }
 
+/// Which kinds of block are checked against their checksums.
+type Checks = fn(Kind) -> bool;
+
 impl Engine {
     pub(crate) async fn read_blocks(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+        self.read_checking(addresses, |_| true).await
+    }
+
+    pub(crate) async fn read_checking(&self, addresses: &[Address], checks: Checks) -> Result<Vec<Block>> {
         if addresses.is_sorted_by(|a, b| a.run == b.run && a.number < b.number) {
-            return self.read_run(addresses).await;
+            return self.read_run(addresses, checks).await;
         }
         // A later backup weaves among the runs of earlier ones, and may repeat a block.
         let mut sorted = addresses.to_vec();
         sorted.sort_unstable();
         sorted.dedup();
-        let reads = sorted.chunk_by(|a, b| a.run == b.run).map(|of_run| self.read_run(of_run));
+        let reads = sorted.chunk_by(|a, b| a.run == b.run).map(|of_run| self.read_run(of_run, checks));
         let blocks: Vec<Block> = try_join_all(reads).await?.into_iter().flatten().collect();
         Ok(addresses.iter().map(|wanted| blocks[sorted.partition_point(|at| at < wanted)].clone()).collect())
     }
 
     /// The addresses are of one run, in order.
-    async fn read_run(&self, addresses: &[Address]) -> Result<Vec<Block>> {
-        match self.read_extents(addresses).await {
+    async fn read_run(&self, addresses: &[Address], checks: Checks) -> Result<Vec<Block>> {
+        match self.read_extents(addresses, checks).await {
             // The run may have moved since its layout was cached.
-            Err(_) => Box::pin(self.read_afresh(addresses)).await,
+            Err(_) => Box::pin(self.read_afresh(addresses, checks)).await,
             blocks => blocks,
         }
     }
 
-    async fn read_afresh(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+    async fn read_afresh(&self, addresses: &[Address], checks: Checks) -> Result<Vec<Block>> {
         self.forget_layout(addresses[0].run);
-        let blocks = self.read_extents(addresses).await;
+        let blocks = self.read_extents(addresses, checks).await;
         if let Err(Error::Damaged(_)) = blocks {
             self.0.counters.damaged_reads.fetch_add(1, Relaxed);
         }
         blocks
     }
 
-    async fn read_extents(&self, addresses: &[Address]) -> Result<Vec<Block>> {
+    async fn read_extents(&self, addresses: &[Address], checks: Checks) -> Result<Vec<Block>> {
         let Some(first) = addresses.first() else { return Ok(Vec::new()) };
         let layout = self.layout(first.run).await?;
         let entries: Vec<&Entry> =
             addresses.iter().map(|at| layout.manifest.entry(at)).collect::<Result<_>>()?;
         // Reading through a gap costs less than another read, and at most triples what a block takes.
         let is_near = |a: &&Entry, b: &&Entry| (a.range.end..b.range.start).len() <= 2 * b.range.len();
-        let reads = entries.chunk_by(is_near).map(|extent| self.read_extent(&layout.spread, extent));
+        let reads = entries.chunk_by(is_near).map(|extent| self.read_extent(&layout.spread, extent, checks));
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
-    async fn read_extent(&self, spread: &Spread, entries: &[&Entry]) -> Result<Vec<Block>> {
+    async fn read_extent(&self, spread: &Spread, entries: &[&Entry], checks: Checks) -> Result<Vec<Block>> {
         let range = entries[0].range.start..entries[entries.len() - 1].range.end;
         let view = self.view();
         let extent = self.read_body(&view, spread, range, Check::Caller).await?;
         let mut blocks = Vec::with_capacity(entries.len());
         for entry in entries {
             let mut stored = extent.slice(entry.range.clone());
-            if !entry.matches(&stored) {
+            if checks(entry.kind) && !entry.matches(&stored) {
                 let matches = |bytes: &[u8]| entry.matches(bytes);
                 stored = Box::pin(self.read_suspect(&view, spread, entry.range.clone(), matches)).await?;
             }
