@@ -75,9 +75,9 @@ impl Facts {
                 }
                 // With an ETag it still lets a write replace an object, which is what a policy asks for it to stop.
                 "if-none-match" => {
-                    if value.to_str().is_ok_and(|list| matches!(conditions::parse_tags(list), Tags::Any)) {
-                        facts.headers.push((name.clone(), HeaderValue::from_static("*")));
-                    }
+                    let is_any = |list| matches!(conditions::parse_tags(list), Tags::Any);
+                    let fact = (name.clone(), HeaderValue::from_static("*"));
+                    facts.headers.extend(value.to_str().is_ok_and(is_any).then_some(fact));
                 }
                 other if other.starts_with(acl::GRANT_PREFIX) || Key::reads_header(other) => {
                     facts.headers.push((name.clone(), value.clone()));
