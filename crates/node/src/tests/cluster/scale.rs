@@ -13,6 +13,8 @@ use crate::tests::machine::noise;
 /// The difference between few and many leaves out heartbeats and merges, which both windows have.
 const FEW: u32 = 20;
 const MANY: u32 = 60;
+/// More often than the timer would, whose count in a window depends on the pace of the requests.
+const MERGES: u32 = 10;
 const WINDOW: Duration = Duration::from_secs(30);
 
 /// Bytes and calls, sent and received, of each host over a window in which objects of `size` are written
@@ -35,6 +37,9 @@ fn traffic(world: &mut World, size: usize, requests: u32) -> Vec<[u64; 2]> {
                 noise(u64::from(requests * 1000 + request) + size as u64 + saved_before.unwrap_or(0), size);
             client.set(request as usize, Some(body)).await.unwrap();
             assert_eq!(client.get(request as usize).await.unwrap().unwrap().len(), size);
+            if request % (requests / MERGES) == 0 {
+                node.objects.as_ref().unwrap().merge().await.unwrap();
+            }
             sleep_until(start + WINDOW * request / requests).await;
         }
     };
